@@ -1,0 +1,1 @@
+"""The public verbs: one module for each command."""
