@@ -1,0 +1,75 @@
+"""Chromosome names as PLINK understands them: chr7 is 7, and in humans 23 is X."""
+
+from __future__ import annotations
+
+import logging
+import re
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gpuscan.errors import InputError
+from gpuscan.io.genotypes import Genotypes
+
+log = logging.getLogger("gpuscan")
+
+# How far each name's number lies past the last autosome. XY, the pseudo-autosomal region, is diploid.
+_OFFSETS = {"X": 1, "Y": 2, "XY": 3, "PAR1": 3, "PAR2": 3, "MT": 4, "M": 4}
+
+
+class Chromosomes:
+    """The chromosome of every variant of a source."""
+
+    def __init__(self, genotypes: Genotypes, autosomes: int) -> None:
+        self._autosomes = autosomes
+        self._source = genotypes.variant_source
+        self._of_variant, names = pd.factorize(genotypes.variants["CHR"], use_na_sentinel=False)
+        self._names = [str(name) for name in names]
+        self._keys = [self._key(name) for name in self._names]
+
+    def warn_of_other_species(self) -> None:
+        highest = max((key for key in self._keys if isinstance(key, int)), default=0)
+        if highest > self._autosomes + _OFFSETS["MT"]:
+            log.warning(
+                "%s has a chromosome %d, yet %d, %d and %d are taken for X, Y and MT. "
+                "If the species has more than %d autosomes, give their number with --autosomes.",
+                *(self._source, highest, *map(self._key, ("X", "Y", "MT")), self._autosomes),
+            )
+
+    def on(self, *names: str) -> NDArray[np.bool_]:
+        """A mask of the variants on the named chromosomes."""
+        wanted = {self._key(name) for name in names}
+        return np.array([key in wanted for key in self._keys], bool)[self._of_variant]
+
+    def listed(self, listing: str) -> NDArray[np.bool_]:
+        """A mask of the variants that a --chr list such as "1-4,22,X" names."""
+        names = []
+        for item in listing.replace(",", " ").split():
+            found = self._expand(item)
+            if not found:
+                raise InputError(
+                    f"--chr {item} names no chromosome of {self._source}, which has "
+                    f"{', '.join(self._names[:40])}. List names or rising ranges, as in 1-4,22,X."
+                )
+            names += found
+        return self.on(*names)
+
+    def _expand(self, item: str) -> list[str]:
+        """The source's own names for the chromosomes in one name or range."""
+        low, _, high = map(self._key, item.partition("-"))
+        return [
+            name
+            for name, key in zip(self._names, self._keys, strict=True)
+            if key == self._key(item)
+            or (
+                isinstance(low, int) and isinstance(high, int) and isinstance(key, int) and low <= key <= high
+            )
+        ]
+
+    def _key(self, name: str) -> int | str:
+        """A chromosome's number, or its name if it is a contig without one."""
+        bare = re.sub("^CHR", "", name.upper())
+        if bare in _OFFSETS:
+            return self._autosomes + _OFFSETS[bare]
+        return int(bare) if bare.isdecimal() else name

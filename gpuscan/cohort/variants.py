@@ -1,0 +1,96 @@
+"""The SNP filters: first by name and place, then by the analysed samples' calls."""
+
+from __future__ import annotations
+
+import logging
+import os
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuscan.cohort.chromosomes import Chromosomes
+from gpuscan.cohort.counting import count_genotypes
+from gpuscan.cohort.hardy_weinberg import hardy_weinberg_p
+from gpuscan.cohort.selection import Selection
+from gpuscan.errors import InputError
+from gpuscan.input_options import InputOptions
+from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, MISSING, Genotypes
+from gpuscan.io.table import read_words
+
+log = logging.getLogger("gpuscan")
+
+
+def select_variants(
+    selection: Selection,
+    genotypes: Genotypes,
+    sample_index: NDArray[np.int64],
+    hwe_samples: NDArray[np.int64],
+    options: InputOptions,
+    threads: int,
+) -> NDArray[np.int64]:
+    """Apply every SNP filter to `selection`, and return the genotype counts of the SNPs left."""
+    _filter_by_description(selection, genotypes, options)
+    counts = count_genotypes(genotypes, selection.index, sample_index, threads)
+    hom1, het, hom2 = counts[:, HOM_A1], counts[:, HET], counts[:, HOM_A2]
+    has_hom1, has_het, has_hom2 = hom1 > 0, het > 0, hom2 > 0
+    varies = (has_hom1 & has_hom2) | (has_het & (has_hom1 | has_hom2))
+    selection.drop("constant", "that are constant or all missing", ~varies)
+    if options.geno is not None:
+        missing_rate = counts[:, MISSING] / len(sample_index)
+        selection.drop("geno", f"over --geno {options.geno:g}", missing_rate > options.geno)
+    if options.hwe is not None:
+        p = _hardy_weinberg(genotypes, selection.index, hwe_samples, options.autosomes, threads)
+        selection.drop("hwe", f"under --hwe {options.hwe:g}", p < options.hwe)
+    if options.maf is not None:
+        frequency = (2 * np.minimum(hom1, hom2) + het) / np.maximum(2 * (hom1 + het + hom2), 1)
+        selection.drop("maf", f"under --maf {options.maf:g}", frequency < options.maf)
+    return counts if len(selection.index) == len(counts) else counts.take(selection.index, axis=0)
+
+
+def _filter_by_description(selection: Selection, genotypes: Genotypes, options: InputOptions) -> None:
+    if genotypes.has_variant_ids:
+        selection.drop(
+            "negative_position", "with a negative position", genotypes.variants["POS"].to_numpy() < 0
+        )
+    if options.chr is not None:
+        listed = Chromosomes(genotypes, options.autosomes).listed(options.chr)
+        selection.drop("chr", "outside --chr", ~listed)
+    elif genotypes.has_variant_ids:
+        # Males' calls there are coded 0 or 2, which would turn a sex difference into an interaction.
+        chromosomes = Chromosomes(genotypes, options.autosomes)
+        chromosomes.warn_of_other_species()
+        reason = "on X, Y or MT (--chr or --autosomes keeps them)"
+        selection.drop("x_y_mt", reason, chromosomes.on("X", "Y", "MT"))
+    if options.extract is not None:
+        selection.drop("extract", "not in --extract", ~_listed_variants(options.extract, genotypes))
+    if options.exclude is not None:
+        selection.drop("exclude", "in --exclude", _listed_variants(options.exclude, genotypes))
+
+
+def _listed_variants(path: str | os.PathLike[str], genotypes: Genotypes) -> NDArray[np.bool_]:
+    ids = genotypes.variants["SNP"].astype(str)
+    known = set(ids.tolist())
+    words = read_words(path, known)
+    listed = set(words)
+    if listed and listed.isdisjoint(known):
+        raise InputError(
+            f"No SNP ID in {path} matches the genotypes. It begins with {', '.join(words[:3])}, and the IDs "
+            f"of {genotypes.variant_source} with {', '.join(ids[:3])}. Use the same IDs, one on each line."
+        )
+    log.info("%s: %d IDs matched a SNP and %d matched none.", path, len(listed & known), len(listed - known))
+    return ids.isin(listed).to_numpy()
+
+
+def _hardy_weinberg(
+    genotypes: Genotypes, rows: NDArray[np.int64], samples: NDArray[np.int64], autosomes: int, threads: int
+) -> NDArray[np.float64]:
+    """A p-value for each of the source's variants, from diploid calls only; 1 where none is tested."""
+    counts = count_genotypes(genotypes, rows, samples, threads)
+    if genotypes.has_variant_ids:
+        chromosomes = Chromosomes(genotypes, autosomes)
+        counts[chromosomes.on("Y", "MT")] = 0
+        x_rows = rows[chromosomes.on("X")[rows]]
+        if len(x_rows) and "SEX" in genotypes.samples:
+            male = (genotypes.samples["SEX"].astype(str) == "1").to_numpy()
+            counts[x_rows] = count_genotypes(genotypes, x_rows, samples[~male[samples]], threads)[x_rows]
+    return hardy_weinberg_p(counts)

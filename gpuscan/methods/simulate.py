@@ -1,0 +1,143 @@
+"""Write a PLINK fileset of independent SNPs, with a trait that one pair drives through interaction alone."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuscan.errors import InputError
+from gpuscan.io.atomic import atomic_paths
+from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, MISSING, pack_codes, packed_width
+from gpuscan.io.plink import BED_MAGIC, fileset_paths
+from gpuscan.simulate_options import SimulateOptions
+
+log = logging.getLogger("gpuscan")
+
+# At this frequency half of all people carry the minor allele, which makes the planted pair's margins flat.
+_PLANTED_MAF = 1 - math.sqrt(0.5)
+_CALLS_PER_CHUNK = 1 << 18
+_CHROMOSOMES = 22
+_SPACING_BP = 5000
+_MAX_LINE_BYTES = 56
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """What `simulate` wrote."""
+
+    prefix: str
+    planted: tuple[str, ...]  # the pair's SNP IDs in file order; empty if none was planted
+
+
+def simulate(out: str | os.PathLike[str], **options: Any) -> Simulation:
+    """Write OUT.bed, OUT.bim and OUT.fam. The keywords are the fields of `SimulateOptions`."""
+    settings = SimulateOptions(**options)
+    paths = fileset_paths(out)
+    prefix = str(paths[0]).removesuffix(".bed")
+    # Separate streams, so that the other SNPs do not depend on the trait or the planted pair.
+    call_rng, pair_rng, trait_rng = np.random.default_rng(settings.seed).spawn(3)
+    planted, liability = _plant_pair(settings, pair_rng, trait_rng)
+    try:
+        _check_room(paths[0].parent, settings)
+        with atomic_paths(*paths) as (bed, bim, fam):
+            _write_bed(bed, settings, planted, call_rng)
+            _write_bim(bim, settings.snps)
+            _write_fam(fam, settings, liability)
+    except OSError as error:
+        raise InputError(f"Cannot write {prefix}.bed: {error.strerror}. Choose another --out.") from None
+    log.info(
+        "Wrote %d samples and %d SNPs to %s.bed, .bim and .fam.", settings.samples, settings.snps, prefix
+    )
+    return Simulation(prefix, tuple(_snp_id(row) for row in planted))
+
+
+def _check_room(folder: Path, settings: SimulateOptions) -> None:
+    needed = settings.snps * packed_width(settings.samples)
+    needed += (settings.snps + settings.samples) * _MAX_LINE_BYTES
+    free = shutil.disk_usage(folder).free
+    if needed > free:
+        raise InputError(
+            f"{settings.snps} SNPs x {settings.samples} samples need {needed / 1e9:.3g} GB, but {folder} has "
+            f"{free / 1e9:.3g} GB free. Simulate fewer, or choose another --out."
+        )
+
+
+def _plant_pair(
+    settings: SimulateOptions, pair_rng: np.random.Generator, trait_rng: np.random.Generator
+) -> tuple[dict[int, NDArray[np.uint8]], NDArray[np.float64]]:
+    """The planted SNPs' codes by row, and the trait: raised in those who carry exactly one minor allele type."""
+    noise = trait_rng.standard_normal(settings.samples)
+    if settings.effect == 0:
+        return {}, noise
+    rows = sorted(pair_rng.choice(settings.snps, 2, replace=False).tolist())
+    codes = _draw_codes(pair_rng, np.full(2, _PLANTED_MAF), settings.samples, missing_rate=0)
+    carrier = codes != HOM_A2
+    signal = np.where(carrier[0] ^ carrier[1], 1.0, -1.0)
+    # Calls go missing only after they have acted on the trait.
+    codes[pair_rng.random(codes.shape) < settings.missing_rate] = MISSING
+    liability = math.sqrt(settings.effect) * signal + math.sqrt(1 - settings.effect) * noise
+    return dict(zip(rows, codes, strict=True)), liability
+
+
+def _draw_codes(
+    rng: np.random.Generator, maf: NDArray[np.float64], n_samples: int, missing_rate: float
+) -> NDArray[np.uint8]:
+    """Codes[variants, samples] in Hardy-Weinberg proportions, with A1 the minor allele."""
+    size = len(maf) * n_samples
+    draws = rng.bit_generator.random_raw((size + 1) // 2).view(np.uint32)[:size].reshape(len(maf), n_samples)
+
+    def below(share_of_called: NDArray[np.float64]) -> NDArray[np.uint8]:
+        limit = (missing_rate + (1 - missing_rate) * share_of_called) * (2**32 - 1)
+        is_below: NDArray[np.bool_] = draws < limit.astype(np.uint32)[:, None]
+        return is_below.view(np.uint8)
+
+    # One draw decides a call: its range is cut into missing, hom A1, het and hom A2, in that order.
+    codes = HOM_A2 - below(1 - (1 - maf) ** 2) * (HOM_A2 - HET) - below(maf**2) * (HET - HOM_A1)
+    if missing_rate:
+        codes += below(np.zeros_like(maf)) * (MISSING - HOM_A1)
+    return codes.astype(np.uint8, copy=False)
+
+
+def _write_bed(
+    path: Path, settings: SimulateOptions, planted: dict[int, NDArray[np.uint8]], rng: np.random.Generator
+) -> None:
+    step = max(1, _CALLS_PER_CHUNK // settings.samples)
+    with path.open("wb") as bed:
+        bed.write(BED_MAGIC)
+        for start in range(0, settings.snps, step):
+            maf = rng.uniform(settings.min_maf, settings.max_maf, min(step, settings.snps - start))
+            codes = _draw_codes(rng, maf, settings.samples, settings.missing_rate)
+            for row, planted_codes in planted.items():
+                if start <= row < start + step:
+                    codes[row - start] = planted_codes
+            bed.write(pack_codes(codes).data)
+
+
+def _write_bim(path: Path, n_snps: int) -> None:
+    per_chromosome = math.ceil(n_snps / _CHROMOSOMES)
+    with path.open("w") as bim:
+        for row in range(n_snps):
+            chromosome, rank = divmod(row, per_chromosome)
+            bim.write(f"{chromosome + 1}\t{_snp_id(row)}\t0\t{(rank + 1) * _SPACING_BP}\tA\tG\n")
+
+
+def _write_fam(path: Path, settings: SimulateOptions, liability: NDArray[np.float64]) -> None:
+    values = liability
+    if settings.trait == "binary":
+        values = np.ones(settings.samples)
+        values[np.argsort(-liability, kind="stable")[: settings.n_cases]] = 2
+    with path.open("w") as fam:
+        for sample, value in enumerate(values.tolist()):
+            fam.write(f"sample{sample} sample{sample} 0 0 {sample % 2 + 1} {value:.8g}\n")
+
+
+def _snp_id(row: int) -> str:
+    return f"snp{row}"
