@@ -82,7 +82,8 @@ def _interaction_df_f(log10p: float, n: int) -> Floats:
     if log10p < _MONOTONE_LOG10P:
         return np.zeros_like(_DF)
     residual_df = n - _FEWEST_CELLS
-    return np.maximum(residual_df, 1) * _ratio_needed(np.full_like(_DF, log10p), _DF, residual_df)
+    ratio = _ratio_needed(np.full_like(_DF, log10p), _DF, residual_df)
+    return np.asarray(np.maximum(residual_df, 1) * ratio)
 
 
 def _ratio_needed(log10p: Floats, df: Floats, residual_df: Floats) -> Floats:

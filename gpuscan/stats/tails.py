@@ -14,6 +14,7 @@ from gpuscan.stats.tables import Floats
 _LN10 = math.log(10)
 _FAR_LOG10P = 100.0  # beyond this the series below need only a few terms, and SciPy is not asked
 _FAR_P = 10.0**-_FAR_LOG10P
+_LN_HUGE_RATIO = 30.0
 _MAX_INVERSE_STEPS = 100
 
 
@@ -34,8 +35,9 @@ def ratio_log10p(ratio: Floats, df: Floats, residual_df: Floats) -> Floats:
     two-sided Student tail at sqrt(residual_df x ratio).
     """
     a, b = df / 2, residual_df / 2
-    # Evaluate the smaller tail: the other one's argument is close to 1 and has lost digits.
-    lower = ratio * b < a
+    # The upper tail's argument, 1 / (1 + ratio), loses a small ratio's digits. While p is large, 1 minus
+    # the lower tail loses fewer.
+    lower = ratio < np.minimum((a + 4) / b, 1)
     tail = special.betainc(
         np.where(lower, a, b), np.where(lower, b, a), np.where(lower, ratio, 1) / (1 + ratio)
     )
@@ -72,7 +74,11 @@ def chi2_at(log10p: Floats, df: Floats) -> Floats:
 def ratio_at(log10p: Floats, df: Floats, residual_df: Floats) -> Floats:
     """Invert `ratio_log10p`, for p up to about 0.5. A ratio too large for a float is inf."""
     a, b = df / 2, residual_df / 2
-    u = -np.log(special.betaincinv(b, a, 10.0 ** -np.minimum(log10p, _FAR_LOG10P)))
+    near = np.minimum(log10p, _FAR_LOG10P)
+    # u = ln(1 + ratio). For a huge ratio the tail's leading term is exact, and SciPy's inverse can be NaN.
+    u = (near * _LN10 - np.log(b) - special.betaln(a, b)) / b
+    moderate = u < _LN_HUGE_RATIO
+    u[moderate] = -np.log(special.betaincinv(b[moderate], a[moderate], 10.0 ** -near[moderate]))
     if (far := log10p > _FAR_LOG10P).any():
         u[far] = _invert_far(lambda at: _far_beta(a[far], b[far], at), log10p[far], u[far], b[far])
     with np.errstate(over="ignore"):
