@@ -1,6 +1,7 @@
 """Where compiled code is kept between runs."""
 
 import atexit
+import contextlib
 import functools
 import os
 import shutil
@@ -37,7 +38,8 @@ def _roots() -> Iterator[Path]:
         lasting = Path(tempfile.gettempdir()) / f"gpuscan-{os.getuid()}"
         if _claim_private(lasting):
             yield lasting
-    yield _folder_of_this_process()
+    with contextlib.suppress(OSError):
+        yield _folder_of_this_process()
 
 
 def _claim_private(folder: Path) -> bool:

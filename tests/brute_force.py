@@ -167,7 +167,7 @@ def chi2_log10p(statistic, df):
 
 
 def f_log10p(f, df, residual_df):
-    p = stats.f.sf(f, df, residual_df)
+    p = np.where(f < 1, 1 - stats.f.cdf(f, df, residual_df), stats.f.sf(f, df, residual_df))
     log_p = np.log(np.maximum(p, FAR))
     a, b, log_y = df[p < FAR] / 2, residual_df[p < FAR] / 2, -np.log1p(f * df / residual_df)[p < FAR]
     # p = P(Beta(b, a) < y), integrated over y exp(-t / b).
