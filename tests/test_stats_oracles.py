@@ -78,8 +78,8 @@ def test_interaction_likelihood_ratio_equals_plink_boost(tmp_path):
     ours["SNP1"], ours["SNP2"] = np.triu_indices(len(genotypes), 1)
     both = pd.read_csv(tmp_path / "plink.epi.cc", sep=r"\s+").merge(ours[ours["INT_DF"] > 0])
     assert len(both) > 300
-    # PLINK prints six digits and ends its iterative fit early.
-    np.testing.assert_allclose(both["INT_STAT"], both["STAT"], rtol=1e-5, atol=5e-3)
+    # PLINK prints six digits.
+    np.testing.assert_allclose(both["INT_STAT"], both["STAT"], rtol=1e-5, atol=1e-9)
 
 
 @pytest.mark.parametrize("binary", [True, False])
