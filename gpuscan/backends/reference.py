@@ -1,0 +1,70 @@
+"""The NumPy backend: every pair's table from matrix products, with no screen."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuscan.backends.base import GENOTYPE_CODES, Area, Backend, Counter, Pairs
+from gpuscan.stats import Critical, Tables
+
+if TYPE_CHECKING:
+    from gpuscan.cohort import Cohort, Trait
+
+Codes = NDArray[np.uint8]
+
+
+class NumpyCounter(Counter[Codes]):
+    """Holds a block as one .bed code per variant and sample."""
+
+    def __init__(self, sample_index: NDArray[np.int64], trait: Trait, capacity: int) -> None:
+        self._sample_index = sample_index
+        self._trait = trait
+        self._capacity = capacity
+        self.block_size = int(np.clip(2**22 // len(sample_index), 8, 256))
+
+    def pack(self, calls: NDArray[np.uint8], genotype_counts: NDArray[np.integer]) -> Codes:
+        byte, slot = np.divmod(self._sample_index, 4)
+        codes: Codes = (calls[:, byte] >> (2 * slot).astype(np.uint8)) & 3
+        return codes
+
+    def screen(self, rows: Codes, columns: Codes, area: Area, critical: Critical) -> Pairs | None:
+        return area.pairs() if area.size <= self._capacity else None
+
+    def tables(self, rows: Codes, columns: Codes, pairs: Pairs) -> Tables:
+        left, first = _indicators(rows, pairs[:, 0])
+        right, second = _indicators(columns, pairs[:, 1])
+
+        def cell_sums(weights: NDArray[np.generic] | float) -> NDArray[np.float64]:
+            return np.tensordot(left * weights, right, axes=(2, 2))[first, :, second, :]
+
+        counts = cell_sums(1.0).astype(np.int32)
+        upper = cell_sums(self._trait.upper).astype(np.int32)
+        if self._trait.binary:
+            return Tables(counts, upper, None, None)
+        centred = self._trait.values - np.median(self._trait.values)
+        return Tables(counts, upper, cell_sums(centred), cell_sums(centred**2).sum(axis=(1, 2)))
+
+
+def _indicators(codes: Codes, variants: NDArray[np.int32]) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    """The (distinct variants, 3, samples) genotype indicators, and where each of `variants` is in them."""
+    distinct, place = np.unique(variants, return_inverse=True)
+    return (codes[distinct, None, :] == np.array(GENOTYPE_CODES)[:, None]).astype(np.float64), place
+
+
+class NumpyBackend(Backend):
+    """The reference that the tuned backends are checked against."""
+
+    name = "numpy"
+    device = f"NumPy {np.__version__}"
+
+    def __init__(self, capacity: int = 2**16) -> None:
+        super().__init__(capacity)
+
+    def counter(self, sample_index: NDArray[np.int64], trait: Trait, *, missing: bool) -> NumpyCounter:
+        return NumpyCounter(sample_index, trait, self.capacity)
+
+    def packed_bytes(self, cohort: Cohort) -> int:
+        return cohort.n_variants * cohort.n_samples
