@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gpuscan.errors import GpuscanError
+    from gpuscan.io.results import read_results
     from gpuscan.methods.demo import demo
     from gpuscan.methods.doctor import doctor
     from gpuscan.methods.scan import ScanResult, scan
     from gpuscan.methods.simulate import simulate
 
 __version__ = "0.1.0"
-__all__ = ["GpuscanError", "ScanResult", "__version__", "demo", "doctor", "scan", "simulate"]
+__all__ = ["GpuscanError", "ScanResult", "__version__", "demo", "doctor", "read_results", "scan", "simulate"]
 
 # Imported on first use, so that `gpuscan --help` does not wait for NumPy, pandas or Numba.
 _MODULE_OF = {
@@ -19,6 +20,7 @@ _MODULE_OF = {
     "ScanResult": "gpuscan.methods.scan",
     "demo": "gpuscan.methods.demo",
     "doctor": "gpuscan.methods.doctor",
+    "read_results": "gpuscan.io.results",
     "scan": "gpuscan.methods.scan",
     "simulate": "gpuscan.methods.simulate",
 }

@@ -7,13 +7,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
+def temporary_sibling(path: Path) -> Path:
+    """An unused hidden name in the same folder, since a rename is atomic only within one file system."""
+    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+
+
 @contextmanager
 def atomic_paths(*paths: str | os.PathLike[str]) -> Iterator[tuple[Path, ...]]:
     """Yield a temporary sibling of each path; rename them all on success, remove them on failure."""
     targets = [Path(path) for path in paths]
-    # Siblings, because a rename is atomic only within one file system.
-    token = secrets.token_hex(4)
-    temporaries = tuple(target.with_name(f".{target.name}.{token}.tmp") for target in targets)
+    temporaries = tuple(temporary_sibling(target) for target in targets)
     try:
         yield temporaries
         for temporary, target in zip(temporaries, targets, strict=True):

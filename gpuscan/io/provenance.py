@@ -1,0 +1,31 @@
+"""OUT.json, the record of a run for programs."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+# Goes up when a key is removed or changes its meaning; new keys leave it alone.
+FORMAT_VERSION = 1
+
+
+def as_json(value: object) -> Any:
+    """A value as JSON can hold it. Arrays and tables are described, so no sample's data enters the record."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return {str(key): as_json(item) for key, item in value.items()}
+    if hasattr(value, "shape"):
+        return f"<{type(value).__name__} of shape {value.shape}>"
+    return f"<{type(value).__name__}>"
+
+
+def write_provenance(path: Path, provenance: Mapping[str, Any]) -> None:
+    path.write_text(json.dumps(provenance, indent=2) + "\n", encoding="utf-8")

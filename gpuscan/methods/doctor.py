@@ -1,0 +1,71 @@
+"""Which backends work on this machine, and why the others do not."""
+
+import logging
+import platform
+from dataclasses import dataclass
+
+import numpy as np
+from dask.system import cpu_count
+
+from gpuscan import __version__, engine
+from gpuscan.backends import BACKEND_NAMES, open_backend
+from gpuscan.backends.base import Backend
+from gpuscan.cohort import Cohort, load_cohort
+from gpuscan.errors import BackendError, GpuscanError
+from gpuscan.input_options import InputOptions
+from gpuscan.options import ScanOptions
+from gpuscan.resources import format_bytes, free_memory
+from gpuscan.run_record import warnings_only
+
+log = logging.getLogger("gpuscan")
+
+_SAMPLES = 300
+_SNPS = 40
+_PLANTED = (7, 31)
+
+
+@dataclass(frozen=True)
+class BackendStatus:
+    """Whether a backend works; `detail` is its device if so, and otherwise the cause and the mend."""
+
+    works: bool
+    detail: str
+
+
+def doctor() -> dict[str, BackendStatus]:
+    """Try a small scan on each backend, and return their states by name."""
+    log.info("gpuscan %s, Python %s, %s", __version__, platform.python_version(), platform.platform())
+    log.info("Usable CPU cores: %d. Free memory: %s.", cpu_count(), format_bytes(free_memory()))
+    cohort = _small_cohort()
+    statuses = {}
+    for name in BACKEND_NAMES:
+        statuses[name] = status = _examine(name, cohort)
+        log.info("%s: %s %s", name, "works on" if status.works else "does not work.", status.detail)
+    if not any(status.works for status in statuses.values()):
+        raise BackendError("No backend works. Install gpuscan again in a new virtual environment.")
+    return statuses
+
+
+def _small_cohort() -> Cohort:
+    rng = np.random.default_rng(0)
+    calls = rng.binomial(2, 0.3, (_SAMPLES, _SNPS))
+    trait = (calls[:, _PLANTED[0]] > 0) ^ (calls[:, _PLANTED[1]] > 0)
+    with warnings_only():
+        return load_cohort(calls, InputOptions(pheno=trait.astype(int)))
+
+
+def _examine(name: str, cohort: Cohort) -> BackendStatus:
+    try:
+        backend = open_backend(name)
+        _require_planted_pair(backend, cohort)
+    except GpuscanError as error:
+        return BackendStatus(works=False, detail=str(error))
+    except Exception as error:  # A broken library may raise anything, and the other backends still count.
+        return BackendStatus(works=False, detail=f"{type(error).__name__}: {error}")
+    return BackendStatus(works=True, detail=backend.device)
+
+
+def _require_planted_pair(backend: Backend, cohort: Cohort) -> None:
+    best = engine.top_pairs(cohort, backend, top=1, max_p=None, min_n=ScanOptions.min_n, threads=1)
+    if best.joint[["first", "second"]].tolist() != [_PLANTED]:
+        raise BackendError("It missed the pair that was planted in a small cohort.")

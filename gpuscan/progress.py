@@ -1,0 +1,26 @@
+"""The progress bar."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+_LAYOUT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} elapsed, {remaining} left, {rate_noinv_fmt}"
+
+
+@contextmanager
+def progress_bar(title: str, n_pairs: int, *, shown: bool | None) -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes the number of pairs newly done. `shown=None` means on a terminal only."""
+    on_terminal = sys.stderr.isatty()
+    with tqdm(
+        desc=title,
+        total=n_pairs,
+        unit=" pairs",
+        unit_scale=True,
+        bar_format=_LAYOUT,
+        disable=not (on_terminal if shown is None else shown),
+        # A batch job's log keeps every redraw.
+        mininterval=0.1 if on_terminal else 10,
+    ) as bar:
+        yield bar.update

@@ -1,0 +1,57 @@
+"""The memory and disk space that a run can count on."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+import psutil
+
+CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
+CGROUP_MOUNT = Path("/sys/fs/cgroup")
+
+# By the controller named in the membership file (none in cgroup v2): the files with the limit and
+# the use, and the prefix of the page-cache entries in memory.stat.
+_CGROUP_FILES = {
+    "": ("memory.max", "memory.current", ""),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+}
+
+
+def free_memory() -> int:
+    """Bytes that this process can still take, within the limits of its job or container."""
+    return max(0, min([int(psutil.virtual_memory().available), *_cgroup_headrooms()]))
+
+
+def free_disk(folder: Path) -> int:
+    """Bytes that can still be written in a folder."""
+    return shutil.disk_usage(folder).free
+
+
+def format_bytes(count: float) -> str:
+    """A size for people, such as `1.2 GB`."""
+    units = ("bytes", "kB", "MB", "GB", "TB", "PB")
+    power = sum(count >= 999.5 * 1000**step for step in range(len(units) - 1))
+    return f"{count / 1000**power:.3g} {units[power]}"
+
+
+def _cgroup_headrooms() -> Iterator[int]:
+    if not psutil.LINUX or not CGROUP_MEMBERSHIP.exists():
+        return
+    for line in CGROUP_MEMBERSHIP.read_text().splitlines():
+        _, controller, name = line.split(":", 2)
+        if controller not in _CGROUP_FILES:
+            continue
+        limit_file, use_file, prefix = _CGROUP_FILES[controller]
+        group = PurePosixPath(name).relative_to("/")
+        # A scheduler limits the job's group, some levels above the process's own.
+        for level in (group, *group.parents):
+            folder = CGROUP_MOUNT / controller / level
+            try:
+                limit = int((folder / limit_file).read_text())
+                use = int((folder / use_file).read_text())
+                entries = dict(entry.split() for entry in (folder / "memory.stat").read_text().splitlines())
+            except (OSError, ValueError):  # Hidden from this process, or the limit is "max".
+                continue
+            # Cached files count as use, but the kernel gives them up before it kills anything.
+            cached = sum(int(entries.get(prefix + kind, 0)) for kind in ("active_file", "inactive_file"))
+            yield limit - use + cached
