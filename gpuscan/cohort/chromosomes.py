@@ -45,27 +45,32 @@ class Chromosomes:
     def listed(self, listing: str) -> NDArray[np.bool_]:
         """A mask of the variants that a --chr list such as "1-4,22,X" names."""
         names = []
-        for item in listing.replace(",", " ").split():
-            found = self._expand(item)
-            if not found:
-                raise InputError(
-                    f"--chr {item} names no chromosome of {self._source}, which has "
-                    f"{', '.join(self._names[:40])}. List names or rising ranges, as in 1-4,22,X."
-                )
+        for item in re.sub(r"\s*-\s*", "-", listing).replace(",", " ").split():
+            numbers = self._numbers(item)
+            found = [
+                name
+                for name, key in zip(self._names, self._keys, strict=True)
+                if name == item or (isinstance(key, int) and key in numbers)
+            ]
+            # A numbered chromosome may well have no SNPs, but an unknown name is a slip.
+            if not found and not numbers:
+                raise self._not_found(item)
             names += found
+        if not names:
+            raise self._not_found(listing)
         return self.on(*names)
 
-    def _expand(self, item: str) -> list[str]:
-        """The source's own names for the chromosomes in one name or range."""
-        low, _, high = map(self._key, item.partition("-"))
-        return [
-            name
-            for name, key in zip(self._names, self._keys, strict=True)
-            if key == self._key(item)
-            or (
-                isinstance(low, int) and isinstance(high, int) and isinstance(key, int) and low <= key <= high
-            )
-        ]
+    def _not_found(self, listing: str) -> InputError:
+        return InputError(
+            f"--chr {listing} names no chromosome of {self._source}, which has "
+            f"{', '.join(self._names[:40])}. List names or rising ranges, as in 1-4,22,X."
+        )
+
+    def _numbers(self, item: str) -> range:
+        """The chromosome numbers in one name or range; none for a contig."""
+        first, dash, last = item.partition("-")
+        low, high = self._key(first), self._key(last if dash else first)
+        return range(low, high + 1) if isinstance(low, int) and isinstance(high, int) else range(0)
 
     def _key(self, name: str) -> int | str:
         """A chromosome's number, or its name if it is a contig without one."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numba import types
@@ -35,7 +36,11 @@ def count_genotypes(
     return counts
 
 
-@intrinsic
+# Numba's stubs mistake the typing context for one of the caller's arguments.
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., int]] = cast(Any, intrinsic)
+
+
+@_intrinsic
 def _popcount(typing_context: Any, word: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.ctpop(arguments[0])
@@ -43,7 +48,7 @@ def _popcount(typing_context: Any, word: Any) -> Any:
     return types.int64(types.int64), emit
 
 
-@intrinsic
+@_intrinsic
 def _word_at(typing_context: Any, array: Any, offset: Any) -> Any:
     """Eight bytes of a contiguous array from a byte offset; .bed rows start at any alignment."""
 

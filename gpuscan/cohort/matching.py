@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import islice
 
 import numpy as np
@@ -13,19 +12,19 @@ from numpy.typing import NDArray
 
 from gpuscan.errors import InputError
 from gpuscan.io.genotypes import Genotypes
-from gpuscan.io.table import Table, read_table
+from gpuscan.io.table import SampleId, Table, read_table
 
 log = logging.getLogger("gpuscan")
 
-SampleId = tuple[str | None, str]  # FID, if there is one, and IID
 UNMATCHED = -1
+_AMBIGUOUS = -2
 
 
 def listed_samples(path: str | os.PathLike[str], genotypes: Genotypes) -> NDArray[np.bool_]:
     """A mask of the samples that an ID list names."""
     listed = np.zeros(genotypes.n_samples, bool)
     table = read_table(path)
-    if table.rows:
+    if table.ids:
         matches = match_table(table, genotypes, allow_repeats=True)
         listed[matches[matches != UNMATCHED]] = True
     return listed
@@ -33,13 +32,10 @@ def listed_samples(path: str | os.PathLike[str], genotypes: Genotypes) -> NDArra
 
 def match_table(table: Table, genotypes: Genotypes, *, allow_repeats: bool = False) -> NDArray[np.int64]:
     """For each row of the table, its sample's position in the genotypes, or UNMATCHED."""
-    iids = table.column("IID")
-    for line, title in table.titles.items():
-        if (genotypes.samples["IID"] == title[table.names.index("IID")]).any():
+    for line, iid in table.title_ids.items():
+        if (genotypes.samples["IID"] == iid).any():
             raise InputError(f"{table.path}, line {line}: a sample's row is above the header. Move it below.")
-    fids = table.column("FID") if "FID" in table.names else [None] * len(iids)
-    ids: list[SampleId] = list(zip(fids, iids, strict=True))
-    return match_ids(ids, genotypes, table.path, table.place, allow_repeats=allow_repeats)
+    return match_ids(table.ids, genotypes, table.path, table.place, allow_repeats=allow_repeats)
 
 
 def match_ids(
@@ -50,42 +46,35 @@ def match_ids(
     *,
     allow_repeats: bool = False,
 ) -> NDArray[np.int64]:
-    """For each ID, its sample's position in the genotypes, or UNMATCHED. `place` locates an ID for messages."""
+    """Each ID's position in the genotypes, or UNMATCHED. `place` locates an ID for messages."""
     known = _sample_ids(genotypes)
-    by_id: dict[SampleId, list[int]] = defaultdict(list)
-    for sample, (family, iid) in enumerate(known):
-        by_id[family, iid].append(sample)
-        by_id[None, iid].append(sample)
-
+    by_both, by_iid = _positions(known), _positions(iid for _, iid in known)
     matches = np.full(len(ids), UNMATCHED, np.int64)
-    first_row: dict[SampleId, int] = {}
     by_iid_alone = 0
     for row, (fid, iid) in enumerate(ids):
-        found = None if fid is None else by_id.get((fid, iid))
-        if found is None:
-            namesakes = by_id.get((None, iid), [])
-            found = [s for s in namesakes if _is_filler(fid, iid) or _is_filler(*known[s])]
-            by_iid_alone += bool(found)
-        if len(found) > 1:
+        sample = by_both.get((fid, iid), UNMATCHED)
+        if sample == UNMATCHED and iid in by_iid:
+            namesake = by_iid[iid]
+            if _is_filler(fid, iid) or (namesake != _AMBIGUOUS and _is_filler(*known[namesake])):
+                sample = namesake
+                by_iid_alone += 1
+        if sample == _AMBIGUOUS:
             raise InputError(
-                f"{place(row)}: {len(found)} samples of {genotypes.sample_source} have the ID {iid}. "
+                f"{place(row)}: several samples of {genotypes.sample_source} have the ID {iid}. "
                 "Make each FID and IID pair unique there, and give both here."
             )
-        if found:
-            matches[row] = found[0]
-        earlier = first_row.setdefault(known[found[0]] if found else (fid, iid), row)
-        if earlier != row and iid and not allow_repeats:
-            raise InputError(
-                f"{place(row)}: the sample {iid} appears twice; the first time is at {place(earlier)}. "
-                "Keep one row for each sample."
-            )
+        matches[row] = sample
 
     matched = int(np.count_nonzero(matches != UNMATCHED))
     if not matched:
         raise no_match(f"No sample ID in {source} matches the genotypes", ids, genotypes)
+    if not allow_repeats:
+        # Two spellings of one sample's ID are a repeat too.
+        pairs = zip(ids, matches.tolist(), strict=True)
+        _refuse_repeats((given if sample == UNMATCHED else known[sample] for given, sample in pairs), place)
     log.info(
         "%s: %d rows matched a sample, %d matched none, and %d samples have no row.",
-        *(source, matched, len(ids) - matched, len(set(range(len(known))) - set(matches.tolist()))),
+        *(source, matched, len(ids) - matched, len(known) - len(np.unique(matches[matches >= 0]))),
     )
     if by_iid_alone:
         log.info("%s: %d rows were matched by IID alone.", source, by_iid_alone)
@@ -97,6 +86,24 @@ def no_match(cause: str, ids: Iterable[SampleId], genotypes: Genotypes) -> Input
         f"{cause}. It begins with {_examples(ids)}, and the IDs (FID IID) of {genotypes.sample_source} with "
         f"{_examples(_sample_ids(genotypes))}. Use the same IDs, under a header that names their column IID."
     )
+
+
+def _positions(keys: Iterable[Hashable]) -> dict[Hashable, int]:
+    positions: dict[Hashable, int] = {}
+    for position, key in enumerate(keys):
+        positions[key] = _AMBIGUOUS if key in positions else position
+    return positions
+
+
+def _refuse_repeats(ids: Iterable[SampleId], place: Callable[[int], str]) -> None:
+    first_row: dict[SampleId, int] = {}
+    for row, (fid, iid) in enumerate(ids):
+        earlier = first_row.setdefault((fid, iid), row)
+        if iid and earlier != row:
+            raise InputError(
+                f"{place(row)}: the sample {iid} appears twice; the first time is at {place(earlier)}. "
+                "Keep one row for each sample."
+            )
 
 
 def _sample_ids(genotypes: Genotypes) -> list[SampleId]:

@@ -44,7 +44,7 @@ def prepare_trait(raw: RawTrait, sample_index: NDArray[np.int64], options: Input
     if options.trait_type == "binary":
         raise InputError(
             f"{subject} has {len(levels)} different values, so --trait-type binary does not fit. "
-            "Leave it out, or split the trait with --transform median."
+            "Leave it out; --transform median splits a quantitative trait in two."
         )
 
     median = float(np.median(values))

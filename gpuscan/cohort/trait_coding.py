@@ -20,7 +20,7 @@ _CASE_WORDS = frozenset({"case", "affected", "yes", "true"})
 _CONTROL_WORDS = frozenset({"control", "unaffected", "no", "false"})
 _PLINK_MISSING = -9.0
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?inf(inity)?")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ def decode_trait(column: Column, options: InputOptions) -> RawTrait:
     if np.isinf(values).any():
         sample = int(np.argmax(np.isinf(values)))
         raise InputError(
-            f"{column.place(sample)}: {column.name} is {values[sample]}. Give a finite value, or NA if missing."
+            f"{column.place(sample)}: {column.name} is {values[sample]}. Give a finite value, or NA."
         )
     if not words:
         values[_coded_as_missing(column, values, code)] = np.nan
@@ -71,7 +71,7 @@ def _parse_cells(column: Column, code: str | None) -> tuple[NDArray[np.float64],
     values = np.full(len(column.cells), np.nan)
     values[list(numbers)] = [_to_float(cell) for cell in numbers.values()]
     if len(numbers) == len(present):
-        _check_commas(column, numbers)
+        _check_separators(column, numbers)
         return values, {}
 
     # Among words, the only number allowed is the code for missing.
@@ -84,10 +84,7 @@ def _parse_cells(column: Column, code: str | None) -> tuple[NDArray[np.float64],
             "write NA, or name it with --missing-code if it means missing."
         )
     if len(words) > 2:
-        labels = list(texts.values())
-        sample = list(texts)[
-            labels.index(next((w for w in words if w not in _CASE_WORDS | _CONTROL_WORDS), words[0]))
-        ]
+        sample = min(texts, key=lambda sample: texts[sample] in _CASE_WORDS | _CONTROL_WORDS)
         raise InputError(
             f"{column.place(sample)}: {column.cells[sample]!r} is one of {len(words)} different texts in "
             f"{column.name}. A trait needs plain numbers or two labels, such as case and control."
@@ -108,17 +105,20 @@ def _missing_number(code: str | None) -> float:
     return _to_float(code) if _NUMBER.fullmatch(code) else np.nan
 
 
-def _check_commas(column: Column, numbers: dict[int, str]) -> None:
-    """Refuse commas that might separate thousands rather than decimals."""
-    commas = [sample for sample, cell in numbers.items() if "," in cell]
-    if not commas:
+def _check_separators(column: Column, numbers: dict[int, str]) -> None:
+    """Refuse a comma or a point that might separate thousands rather than decimals."""
+    cells = {sample: cell for sample, cell in numbers.items() if _to_float(cell) != _PLINK_MISSING}
+    commas, points = ([sample for sample, cell in cells.items() if mark in cell] for mark in ",.")
+    foreign = points if column.comma_is_decimal else commas
+    like_thousands = all(_THOUSANDS.fullmatch(cells[sample]) for sample in foreign)
+    # Semicolons with decimal points are common, and only bare integers beside 1.234 cast doubt on them.
+    if column.comma_is_decimal and len(points) == len(cells):
         return
-    has_points = any("." in cell and _to_float(cell) != _PLINK_MISSING for cell in numbers.values())
-    like_thousands = all(_THOUSANDS.fullmatch(numbers[sample]) for sample in commas)
-    if has_points or (like_thousands and not column.comma_is_decimal):
+    if foreign and (like_thousands or (commas and points)):
+        marks = "commas" if column.comma_is_decimal else "points"
         raise InputError(
-            f"{column.place(commas[0])}: the comma in {numbers[commas[0]]!r} could mark decimals or thousands. "
-            f"Write {column.name} with decimal points and no thousands separators."
+            f"{column.place(foreign[0])}: the separator in {cells[foreign[0]]!r} could mark decimals or "
+            f"thousands. Write {column.name} with decimal {marks} and no thousands separators."
         )
 
 
@@ -140,9 +140,14 @@ def _coded_as_missing(column: Column, values: NDArray[np.float64], code: str | N
 
 
 def _zero_means_missing(column: Column, values: NDArray[np.float64], trait_type: str | None) -> bool:
-    """PLINK codes missing, control and case as 0, 1 and 2; so is a count of up to two written."""
+    """PLINK codes missing, control and case as 0, 1 and 2, which could as well be counts."""
+    if trait_type == "quantitative":
+        return False
     levels = np.unique(values[~np.isnan(values)]).tolist()
-    if trait_type == "quantitative" or levels != [0, 1, 2]:
+    # Taken by the letter of the format, a .fam of 0 and 1 would be constant; its writer means 1 = case.
+    if column.in_fam and levels in ([0], [0, 2]):
+        return True
+    if levels != [0, 1, 2]:
         return False
     if trait_type is None and not column.in_fam:
         raise InputError(

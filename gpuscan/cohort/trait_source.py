@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,11 +12,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpuscan.cohort.matching import UNMATCHED, SampleId, match_ids, match_table, no_match
+from gpuscan.cohort.matching import UNMATCHED, match_ids, match_table, no_match
 from gpuscan.errors import InputError
 from gpuscan.input_options import InputOptions
 from gpuscan.io.genotypes import Genotypes
-from gpuscan.io.table import Table, read_table
+from gpuscan.io.table import SampleId, Table, read_table
+
+log = logging.getLogger("gpuscan")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +44,7 @@ def read_trait_column(genotypes: Genotypes, options: InputOptions) -> Column:
 def _from_fam(genotypes: Genotypes) -> Column:
     samples, source = genotypes.samples, genotypes.sample_source
     if "PHENO" not in samples:
-        raise InputError("These genotypes carry no trait. Give one value for each sample with pheno=.")
+        raise InputError(f"There is no trait in {source}. Give one value for each sample with pheno=.")
     return Column(
         "PHENO",
         source,
@@ -52,11 +55,10 @@ def _from_fam(genotypes: Genotypes) -> Column:
 
 
 def _from_table(table: Table, name: str | None, genotypes: Genotypes) -> Column:
-    if not table.rows:
+    if not table.ids:
         raise InputError(f"{table.path} has no rows of values. It needs one for each sample.")
     if not table.has_header and not table.value_names:
-        rows = ((None, " ".join(row)) for row in table.rows)
-        raise no_match(f"{table.path} has no ID column, or no trait after FID and IID", rows, genotypes)
+        raise no_match(f"{table.path} has no ID column, or no trait after FID and IID", table.ids, genotypes)
     rows_of_samples = _invert(match_table(table, genotypes), genotypes.n_samples)
     name = _choose_column(table, name)
     return Column(
@@ -78,6 +80,9 @@ def _choose_column(table: Table, name: str | None) -> str:
         return names[0]
     if name in names:
         return name
+    alike = [other for other in names if other.casefold() == str(name).casefold()]
+    if name is not None and len(alike) == 1:
+        return alike[0]
     cause = "has several trait columns" if name is None else f"has no column {name!r}"
     raise InputError(f"{table.path} {cause}. Choose one with --pheno-name: {', '.join(names)}.")
 
@@ -102,6 +107,8 @@ def _from_array(values: Any, genotypes: Genotypes) -> Column:
             f"pheno has {len(cells)} values, but the genotypes have {genotypes.n_samples} samples. Give one "
             "for each sample, with NaN for missing. An array of genotypes must be samples x variants."
         )
+    elif _is_labelled(series):
+        log.warning("There are no sample IDs in %s, so pheno is taken in its order.", genotypes.sample_source)
     return Column(
         "PHENO" if series.name is None else str(series.name),
         "pheno",

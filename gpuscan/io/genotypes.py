@@ -24,7 +24,7 @@ def pack_codes(codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
     padding = -codes.shape[1] % 4
     quads = np.ascontiguousarray(np.pad(codes, ((0, 0), (0, padding))) if padding else codes).view("<u4")
     # The product moves the low two bits of a word's four bytes to bits 24, 26, 28 and 30, with no carries.
-    return ((quads * np.uint32(0x01041040)) >> np.uint32(24)).astype(np.uint8)
+    return np.asarray((quads * np.uint32(0x01041040)) >> np.uint32(24), np.uint8)
 
 
 class Genotypes(ABC):
@@ -82,7 +82,7 @@ class Genotypes(ABC):
             table = pd.DataFrame({"CHR": "0", "POS": rows, "SNP": [f"snp{row}" for row in rows.tolist()]})
         else:
             table = self._variants[["CHR", "POS", "SNP"]].take(rows).reset_index(drop=True)
-        return table.astype({"CHR": str, "SNP": str})
+        return table.astype({"CHR": str, "POS": "int64", "SNP": str})
 
 
 class PackedGenotypes(Genotypes):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import os
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +59,7 @@ class BedGenotypes(Genotypes):
         calls = np.empty((len(rows), self._width), np.uint8)
         window = np.asarray(rows, np.int64) * self._width // _WINDOW_BYTES
         edges = [*np.flatnonzero(np.diff(window, prepend=-1)).tolist(), len(rows)]
-        for start, stop in zip(edges, edges[1:], strict=False):
+        for start, stop in pairwise(edges):
             first, last = int(rows[start]), int(rows[stop - 1])
             calls[start:stop] = self._read_span(first, last + 1)[rows[start:stop] - first]
         return calls
@@ -147,6 +148,13 @@ def _read_bim(path: Path) -> pd.DataFrame:
     return variants
 
 
+def _is_whole_number(text: str) -> bool:
+    try:
+        return float(text).is_integer()  # R writes 100000 as 1e+05
+    except ValueError:
+        return False
+
+
 def _bim_fault(path: Path) -> InputError:
     """Find the line that the fast parser stumbled on."""
     for number, line in read_lines(path):
@@ -156,7 +164,7 @@ def _bim_fault(path: Path) -> InputError:
                 f"{path}, line {number}: {len(row)} fields where 6 are expected. Each line needs chromosome, "
                 "ID, centimorgans, position and two alleles, with no spaces inside them."
             )
-        if not row[3].removeprefix("-").isdecimal() and not pd.to_numeric(row[3], errors="coerce") % 1 == 0:
+        if not _is_whole_number(row[3]):
             return InputError(
                 f"{path}, line {number}: the position {row[3]!r} is not a whole number. Correct it; "
                 "a .bim has no header line."

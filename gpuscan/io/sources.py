@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -14,6 +15,9 @@ from gpuscan.io.arrays import pack_array
 from gpuscan.io.genotypes import Genotypes, PackedGenotypes
 from gpuscan.io.plink import BedGenotypes
 
+log = logging.getLogger("gpuscan")
+
+_SEX_CODES = ("0", "1", "2", "-9", "NA", "M", "F", "m", "f")
 # pandas-plink's names for the columns of a .fam and a .bim.
 _SAMPLE_COLUMNS = {"fid": "FID", "iid": "IID", "gender": "SEX", "trait": "PHENO"}
 _VARIANT_COLUMNS = {"chrom": "CHR", "snp": "SNP", "pos": "POS", "a0": "A1", "a1": "A2"}
@@ -46,9 +50,29 @@ def open_genotypes(source: Any, *, threads: int = 1) -> Genotypes:
 
 def _from_pandas_plink(calls: Any, fam: Any, bim: Any, threads: int) -> Genotypes:
     samples, variants = _renamed(fam, _SAMPLE_COLUMNS), _renamed(bim, _VARIANT_COLUMNS)
-    return PackedGenotypes(pack_array(calls, threads=threads), calls.shape[0], samples, variants)
+    packed = pack_array(calls, threads=threads)
+    if _has_shifted_columns(samples):
+        log.warning(
+            "The sample IDs and the trait that pandas-plink read are left unused: they look shifted, as they "
+            "are when a .fam has more than six columns. Give the PLINK prefix instead to use them."
+        )
+        return PackedGenotypes(packed, calls.shape[0], None, variants)
+    return PackedGenotypes(packed, calls.shape[0], samples, variants)
+
+
+def _has_shifted_columns(samples: pd.DataFrame) -> bool:
+    """pandas-plink takes a wide .fam's last six columns, so parents and traits pose as IDs and sex."""
+    if not {"FID", "IID", "SEX"} <= set(samples.columns):
+        return False
+    return bool(
+        samples.duplicated(["FID", "IID"]).any()
+        or samples["IID"].isin(("0", "NA")).mean() > 0.5
+        or not samples["SEX"].isin(_SEX_CODES).all()
+    )
 
 
 def _renamed(columns: Mapping[str, Any], names: dict[str, str]) -> pd.DataFrame:
     table = pd.DataFrame({new: np.asarray(columns[old]) for old, new in names.items() if old in columns})
-    return table.astype({name: "int64" if name == "POS" else str for name in table.columns})
+    texts = [name for name in table.columns if name != "POS"]
+    table[texts] = table[texts].astype(str).mask(table[texts].isna(), "NA")
+    return table

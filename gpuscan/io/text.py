@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import io
 import os
 import zlib
 from pathlib import Path
@@ -28,7 +29,8 @@ def read_lines(path: str | os.PathLike[str]) -> list[tuple[int, str]]:
         raise InputError(
             f"{path}, line {line}: this is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: CSV UTF-8)."
         ) from None
-    return [(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip()]
+    lines = enumerate(io.StringIO(text, newline=None), 1)
+    return [(number, line.rstrip("\n")) for number, line in lines if not line.isspace()]
 
 
 def unreadable(path: str | os.PathLike[str], error: OSError) -> InputError:

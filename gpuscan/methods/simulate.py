@@ -14,9 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuscan.errors import InputError
-from gpuscan.io.atomic import atomic_paths
 from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, MISSING, pack_codes, packed_width
-from gpuscan.io.plink import BED_MAGIC, fileset_paths
+from gpuscan.io.outputs import OutputSet
+from gpuscan.io.plink import BED_MAGIC
+from gpuscan.options import refuse_unknown
 from gpuscan.simulate_options import SimulateOptions
 
 log = logging.getLogger("gpuscan")
@@ -39,24 +40,23 @@ class Simulation:
 
 def simulate(out: str | os.PathLike[str], **options: Any) -> Simulation:
     """Write OUT.bed, OUT.bim and OUT.fam. The keywords are the fields of `SimulateOptions`."""
+    refuse_unknown(options, SimulateOptions)
     settings = SimulateOptions(**options)
-    paths = fileset_paths(out)
-    prefix = str(paths[0]).removesuffix(".bed")
+    outputs = OutputSet(os.fspath(out).removesuffix(".bed"), ("bed", "bim", "fam"), inputs=())
+    _check_room(outputs.folder, settings)
     # Separate streams, so that the other SNPs do not depend on the trait or the planted pair.
     call_rng, pair_rng, trait_rng = np.random.default_rng(settings.seed).spawn(3)
     planted, liability = _plant_pair(settings, pair_rng, trait_rng)
-    try:
-        _check_room(paths[0].parent, settings)
-        with atomic_paths(*paths) as (bed, bim, fam):
-            _write_bed(bed, settings, planted, call_rng)
-            _write_bim(bim, settings.snps)
-            _write_fam(fam, settings, liability)
-    except OSError as error:
-        raise InputError(f"Cannot write {prefix}.bed: {error.strerror}. Choose another --out.") from None
+    with outputs.writing() as paths:
+        _write_bed(paths["bed"], settings, planted, call_rng)
+        _write_bim(paths["bim"], settings.snps)
+        _write_fam(paths["fam"], settings, liability)
     log.info(
-        "Wrote %d samples and %d SNPs to %s.bed, .bim and .fam.", settings.samples, settings.snps, prefix
+        "Wrote %d samples and %d SNPs to %s.bed/.bim/.fam.", settings.samples, settings.snps, outputs.prefix
     )
-    return Simulation(prefix, tuple(_snp_id(row) for row in planted))
+    pair = tuple(_snp_id(row) for row in planted)
+    log.info("Planted pair: %s.", " x ".join(pair) or "none")
+    return Simulation(outputs.prefix, pair)
 
 
 def _check_room(folder: Path, settings: SimulateOptions) -> None:
@@ -73,7 +73,7 @@ def _check_room(folder: Path, settings: SimulateOptions) -> None:
 def _plant_pair(
     settings: SimulateOptions, pair_rng: np.random.Generator, trait_rng: np.random.Generator
 ) -> tuple[dict[int, NDArray[np.uint8]], NDArray[np.float64]]:
-    """The planted SNPs' codes by row, and the trait: raised in those who carry exactly one minor allele type."""
+    """The planted SNPs' codes by row, and a trait that is higher in carriers at just one of the two."""
     noise = trait_rng.standard_normal(settings.samples)
     if settings.effect == 0:
         return {}, noise
