@@ -1,0 +1,1 @@
+"""The cpu backend: Numba, with explicit 512-bit vectors."""

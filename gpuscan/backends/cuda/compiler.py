@@ -1,0 +1,48 @@
+"""Compiles a variant with NVRTC, which needs no GPU, and keeps the result."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+from pathlib import Path
+from typing import TextIO
+
+from cuda.bindings import nvrtc
+from cuda.core import Program, ProgramOptions
+
+from gpuscan.backends.cuda.source import kernel_folder, variant_source
+from gpuscan.backends.cuda.variants import Variant
+from gpuscan.cache import cache_dir
+from gpuscan.io.atomic import atomic_paths
+
+logger = logging.getLogger("gpuscan")
+
+
+def compile_source(source: str, architecture: str, report: TextIO | None = None) -> bytes:
+    """Return the machine code, and write the assembler's account of registers and spills to `report`."""
+    options = ProgramOptions(
+        arch=architecture,
+        std="c++17",
+        device_as_default_execution_space=True,
+        include_path=str(kernel_folder()),
+        ptxas_options=["--verbose"] if report else None,
+    )
+    return bytes(Program(source, "c++", options).compile("cubin", logs=report).code)
+
+
+def architecture_for(variant: Variant, capability: int) -> str:
+    """NVRTC's name for the target."""
+    return f"sm_{capability}{'a' if variant.instruction == 'wgmma' else ''}"
+
+
+def compiled_path(variant: Variant, capability: int) -> Path:
+    """The variant's cubin, compiled now if the cache lacks it."""
+    source, architecture = variant_source(variant), architecture_for(variant, capability)
+    included = [path.read_text() for path in sorted(kernel_folder().glob("*.cu*"))]
+    key = hashlib.sha256(repr((source, included, nvrtc.nvrtcVersion()[1:])).encode()).hexdigest()[:24]
+    path = cache_dir("cuda") / f"{architecture}-{key}.cubin"
+    if not path.exists():
+        logger.info("Compiling for this GPU (first run only)")
+        with atomic_paths(path) as (temporary,):
+            temporary.write_bytes(compile_source(source, architecture))
+    return path

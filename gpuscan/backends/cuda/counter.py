@@ -1,0 +1,151 @@
+"""The host's side of the kernels."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuscan.backends.base import Area, Pairs
+from gpuscan.backends.cuda.device import Device
+from gpuscan.backends.cuda.variants import Variant
+from gpuscan.backends.layout import Costs, Integers, Layout
+from gpuscan.backends.planes import PlaneCounter, Planes, Weights, record_length
+from gpuscan.backends.screen import Limits
+
+if TYPE_CHECKING:
+    from gpuscan.cohort import Trait
+
+STEP = 256
+COSTS = Costs(granule=STEP, segment=2 * STEP, rounding_error=0.5)
+
+_CHUNK = 4 * STEP
+_GROUP = 8
+_THREADS = 256
+_SUSPECTS_PER_CANDIDATE = 8
+_BLOCK_CALLS = 2**31
+
+_BITS = np.dtype([("words", np.uint64), ("padded_snps", np.int32)], align=True)
+_JOB = np.dtype(
+    [
+        ("bits", _BITS, 2),
+        ("buffers", np.uint64, 6),
+        ("capacities", np.int32, 2),
+        ("area", np.int32, 5),
+        ("lengths", np.int32, 2),
+        ("limits", np.float32, len(Limits._fields)),
+    ],
+    align=True,
+)
+"""`struct Job` in kernels/screen.cuh."""
+
+_PARAMETERS: dict[str, tuple[Any, ...]] = {
+    "pack": ("u4", int, "u1", int, int, "u1", "i4", int),
+    "exact_products": ("i8", "i4", int, "u4", int, "u4", int, int, int, "u4", "i8", "i8"),
+    "scan": (_JOB,),
+    "sift": (_JOB,),
+}
+"""Each kernel's parameters: an int, a structure, or the element type of a pointer."""
+
+
+class CudaCounter(PlaneCounter):
+    """Keeps blocks on the device. Each calling thread has its own stream and candidate buffers."""
+
+    max_threads = 4
+
+    def __init__(
+        self, device: Device, variant: Variant, capacity: int, sample_index: Integers, trait: Trait
+    ) -> None:
+        self._device = device
+        self.variant = variant
+        self._capacity = capacity
+        super().__init__(sample_index, trait, COSTS, missing=variant.planes == 3)
+        self.block_size = int(np.clip(_BLOCK_CALLS // len(sample_index), 1024, 32768))
+        self._kernels = {name: device.kernel(variant, name) for name in _PARAMETERS}
+        self._segments = device.upload(_segment_records(self.layout))
+        self._n_words = len(self.layout.samples) // 32
+        self._n_chunks = -(-len(self.layout.samples) // _CHUNK)
+        self._scratch = threading.local()
+
+    def _to_device(self, array: NDArray[Any]) -> Any:
+        return self._device.upload(array)
+
+    def _padded(self, n_snps: int) -> int:
+        """A tile may start at a block's last SNP, and is read whole."""
+        return -(-n_snps // _GROUP) * _GROUP + max(self.variant.tile)
+
+    def _pack_bits(self, calls: NDArray[np.uint8], plane_codes: NDArray[np.uint8]) -> Any:
+        padded = self._padded(len(calls))
+        bits = self._device.empty((self._n_chunks, padded, self.n_planes * _CHUNK // 32), np.uint32)
+        source = (self._to_device(calls), *calls.shape, self._to_device(plane_codes), self.source_columns)
+        self._launch("pack", (padded // _GROUP, self._n_chunks), bits, padded, *source, self._n_words)
+        return bits
+
+    def _pack_totals(self, totals: NDArray[np.void]) -> Any:
+        # Padding has empty planes: all its samples are of the commonest genotype.
+        padded = np.zeros(self._padded(len(totals)), totals.dtype)
+        for field in ("counts", "sums"):
+            padded[field][:, 0] = totals[field][0].sum()
+        padded["present_squares"] = totals["present_squares"].max()
+        words = padded.view(np.uint32)
+        words[: totals.nbytes // 4] = totals.view(np.uint32)
+        return self._to_device(words)
+
+    def _screen(self, rows: Planes, columns: Planes, area: Area, limits: NDArray[np.float32]) -> Pairs | None:
+        device, scratch = self._device, self._scratch
+        capacities = (self._capacity * _SUSPECTS_PER_CANDIDATE, self._capacity)
+        if not hasattr(scratch, "suspects"):
+            scratch.suspects = device.empty((capacities[0], 2 + 2 * self.n_planes**2), np.int32)
+            scratch.candidates = device.empty((capacities[1], 2), np.int32)
+        tallies = device.upload(np.zeros(2, np.uint64))
+        buffers = (rows.totals, columns.totals, self._segments, scratch.suspects, scratch.candidates, tallies)
+        fields = (
+            [(device.address(block.bits), block.bits.shape[1]) for block in (rows, columns)],
+            [device.address(buffer) for buffer in buffers],
+            capacities,
+            (area.rows.start, area.rows.stop, area.columns.start, area.columns.stop, area.diagonal),
+            (len(self.layout.ends), self._n_chunks),
+            limits,
+        )
+        job = np.array(fields, _JOB)[()]
+        blocks = device.multiprocessors * self.variant.shape.blocks_per_sm
+        self._launch("scan", (blocks, 1), job, threads=self.variant.threads, shared=self.variant.shared_bytes)
+        self._launch("sift", (2 * device.multiprocessors, 1), job)
+        n_suspects, n_candidates = map(int, device.download(tallies))
+        if n_suspects > capacities[0] or n_candidates > capacities[1]:
+            return None
+        return device.download(scratch.candidates[:n_candidates])
+
+    def _products(self, row_bits: Any, column_bits: Any, pairs: Pairs, weights: Weights) -> Integers:
+        records = self._device.empty((len(pairs), record_length(self.n_planes)), np.int64)
+        blocks = (row_bits, row_bits.shape[1], column_bits, column_bits.shape[1])
+        words = (self.layout.counted_start // 32, self._n_words)
+        grid = (-(-len(pairs) * 32 // _THREADS), 1)
+        on_device = self._to_device(pairs)
+        self._launch("exact_products", grid, records, on_device, len(pairs), *blocks, *words, *weights)
+        return self._device.download(records)
+
+    def _launch(
+        self, name: str, grid: tuple[int, int], *arguments: Any, threads: int = _THREADS, shared: int = 0
+    ) -> None:
+        """Start a kernel. CuPy checks no argument, so this does."""
+
+        def checked(argument: Any, expected: Any) -> Any:
+            if expected is int:
+                return np.int32(argument)
+            if argument.dtype != expected:
+                raise TypeError(f"{name} takes {np.dtype(expected)}, not {argument.dtype}")
+            return argument if expected is _JOB else np.uint64(self._device.address(argument))
+
+        values = [checked(*each) for each in zip(arguments, _PARAMETERS[name], strict=True)]
+        self._device.launch(self._kernels[name], grid, threads, shared, values)
+
+
+def _segment_records(layout: Layout) -> NDArray[np.int32]:
+    """`struct Segment` in kernels/tile.cuh."""
+    restart = np.arange(1, len(layout.ends) + 1) == layout.first_counted
+    following = np.where(restart, 0, np.append(layout.weights[1:], 0))
+    fields = [layout.ends // STEP, layout.weights - following, restart, np.zeros_like(restart)]
+    return np.stack(fields, axis=1).astype(np.int32)

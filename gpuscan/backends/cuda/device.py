@@ -1,0 +1,124 @@
+"""All that touches CuPy: allocate, copy and launch. The tests' CPU shim stands in for this one class."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gpuscan.backends.cuda.variants import Variant
+from gpuscan.errors import BackendError
+
+
+class Buffer(Protocol):
+    """An array on the device."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+class Device(Protocol):
+    """One GPU. Each thread's work runs in order, apart from other threads'."""
+
+    name: str
+    capability: int
+    multiprocessors: int
+
+    def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
+        """Allocate."""
+
+    def upload(self, array: NDArray[Any]) -> Any:
+        """Copy to the device."""
+
+    def download(self, buffer: Any) -> NDArray[Any]:
+        """Copy from the device, once this thread's kernels are done."""
+
+    def address(self, buffer: Any) -> int:
+        """The pointer to a contiguous buffer."""
+
+    def kernel(self, variant: Variant, name: str) -> Any:
+        """Compile and load a kernel."""
+
+    def launch(
+        self, kernel: Any, grid: tuple[int, int], threads: int, shared_bytes: int, arguments: Sequence[np.generic]
+    ) -> None:
+        """Start a kernel."""
+
+
+class CupyDevice:
+    """The current CUDA device."""
+
+    def __init__(self) -> None:
+        import cupy
+
+        from gpuscan.backends.cuda.compiler import compiled_path
+
+        self._cupy = cupy
+        self._compiled_path = compiled_path
+        self._device = cupy.cuda.Device()
+        properties = cupy.cuda.runtime.getDeviceProperties(self._device.id)
+        self.name: str = properties["name"].decode()
+        self.capability: int = 10 * properties["major"] + properties["minor"]
+        self.multiprocessors: int = properties["multiProcessorCount"]
+        self._modules: dict[Variant, Any] = {}
+        self._threads = threading.local()
+
+    @contextmanager
+    def _own_stream(self) -> Iterator[Any]:
+        cuda = self._cupy.cuda
+        try:
+            with cuda.Device(self._device.id):
+                if not hasattr(self._threads, "stream"):
+                    self._threads.stream = cuda.Stream(non_blocking=True)
+                with self._threads.stream as stream:
+                    yield stream
+        except cuda.memory.OutOfMemoryError as error:
+            raise BackendError(
+                f"The {self.name} has too little free memory for this cohort: {error} Free some, scan fewer "
+                "SNPs, or use --backend cpu."
+            ) from error
+        except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError) as error:
+            raise BackendError(f"The {self.name} failed: {error}. --backend cpu does without it.") from error
+
+    def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
+        with self._own_stream():
+            return self._cupy.empty(shape, dtype)
+
+    def upload(self, array: NDArray[Any]) -> Any:
+        with self._own_stream() as stream:
+            buffer = self._cupy.empty(array.shape, array.dtype)
+            buffer.set(np.ascontiguousarray(array), stream)
+            stream.synchronize()
+            return buffer
+
+    def download(self, buffer: Any) -> NDArray[Any]:
+        with self._own_stream() as stream:
+            # A copy to pageable memory would wait for the kernels too, but hold up other threads' launches.
+            stream.synchronize()
+            array: NDArray[Any] = buffer.get(stream)
+            return array
+
+    def address(self, buffer: Any) -> int:
+        if not buffer.flags.c_contiguous:
+            raise TypeError("A kernel was given a strided array")
+        return int(buffer.data.ptr)
+
+    def kernel(self, variant: Variant, name: str) -> Any:
+        with self._own_stream():
+            if variant not in self._modules:
+                path = self._compiled_path(variant, self.capability)
+                module = self._modules[variant] = self._cupy.RawModule(path=str(path))
+                module.get_function("scan").max_dynamic_shared_size_bytes = variant.shared_bytes
+            return self._modules[variant].get_function(name)
+
+    def launch(
+        self, kernel: Any, grid: tuple[int, int], threads: int, shared_bytes: int, arguments: Sequence[np.generic]
+    ) -> None:
+        # CuPy passes a structure by value when it comes as an array of one element.
+        by_value = tuple(np.array([each]) if isinstance(each, np.void) else each for each in arguments)
+        with self._own_stream():
+            kernel(grid, (threads,), by_value, shared_mem=shared_bytes)

@@ -1,0 +1,54 @@
+"""A small scan that a variant must get right on this very device before it is trusted with a real one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpuscan.backends.base import MISSING_CODE, Area, Counter
+from gpuscan.backends.layout import Integers
+from gpuscan.backends.reference import NumpyBackend
+from gpuscan.cohort import Trait
+from gpuscan.stats import critical_values, score_tables
+
+_SNPS = 140
+_SAMPLES = 1100
+_LOG10P = 2.0
+_LOOSEST_LOG10P = 0.3
+
+
+def find_fault(bind: Callable[[Integers, Trait], Counter[Any]], binary: bool, missing: bool) -> str | None:
+    """Compare a counter with NumPy's, and say what differs."""
+    random = np.random.default_rng(1)
+    shares = np.array([0.3, 0.04 * missing, 0.45, 0.25])
+    codes = random.choice(4, (_SNPS, _SAMPLES), p=shares / shares.sum()).astype(np.uint8)
+    calls = np.bitwise_or.reduce(codes.reshape(_SNPS, -1, 4) << np.arange(0, 8, 2, dtype=np.uint8), axis=2)
+    genotype_counts = (codes[..., None] == np.arange(4)).sum(axis=1)
+    values = random.normal(size=_SAMPLES)
+    trait = Trait(name="check", binary=binary, values=(values > 0) * 1.0 if binary else values, upper=values > 0)
+    samples = np.arange(_SAMPLES)
+
+    counter = bind(samples, trait)
+    reference = NumpyBackend().counter(samples, trait, missing=genotype_counts[:, MISSING_CODE].any())
+    block, reference_block = counter.pack(calls, genotype_counts), reference.pack(calls, genotype_counts)
+    area = Area(range(_SNPS), range(_SNPS), diagonal=True)
+    pairs = area.pairs()
+    _, expected = score_tables(reference.tables(reference_block, reference_block, pairs), 0)
+    best = np.fmax(expected["LOG10P"], expected["INT_LOG10P"])
+
+    critical = critical_values(_LOG10P, _LOG10P, binary=binary, n_samples=_SAMPLES, min_n=_SAMPLES // 2)
+    candidates = counter.screen(block, block, area, critical)
+    if candidates is None or len(candidates) == 0:
+        return "the screen passed every pair or none"
+    passed = np.isin(pairs @ [_SNPS, 1], candidates @ [_SNPS, 1])
+    if passed.sum() != len(candidates) or not passed[best >= _LOG10P].all():
+        return "the screen lost, repeated or invented a pair"
+    if passed[best < _LOOSEST_LOG10P].any():
+        return "the screen passed pairs that are far from its bounds"
+    _, scores = score_tables(counter.tables(block, block, pairs[passed]), 0)
+    for name in scores.dtype.names or ():
+        if not np.allclose(scores[name], expected[name][passed], rtol=1e-8, atol=1e-10):
+            return f"its {name} differs from NumPy's"
+    return None

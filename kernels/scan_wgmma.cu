@@ -1,0 +1,112 @@
+// Count and screen on Hopper: one thread feeds a ring of stages by bulk copies, and warpgroups multiply them.
+#include "tile.cuh"
+
+constexpr int WARPGROUP = 128;
+constexpr int THREADS = WARPS * 32 + WARPGROUP;
+constexpr int PRODUCER_REGISTERS = 24;
+constexpr int LAUNCH_REGISTERS = 65536 / BLOCKS_PER_SM / THREADS / 8 * 8;
+constexpr int CONSUMER_REGISTERS = (LAUNCH_REGISTERS * THREADS - PRODUCER_REGISTERS * WARPGROUP) / (WARPS * 32) / 8 * 8;
+static_assert(ROW_WARPS % 4 == 0, "a warpgroup's four warps lie above one another");
+
+struct Ring {
+    Stage stages[STAGES];
+    u64 filled[STAGES], emptied[STAGES];
+};
+
+struct Slot {
+    int index = 0;
+    u32 lap = 0;
+
+    DEVICE void advance() {
+        if (++index == STAGES) index = 0, lap ^= 1;
+    }
+};
+
+// A matrix of 128-byte swizzled rows, whose groups of 8 rows are `group_words` apart.
+DEVICE u64 matrix_descriptor(const u32* smem, int group_words) {
+    return shared_address(smem) >> 4 | 1ull << 16 | u64(group_words * 4 >> 4) << 32 | 1ull << 62;
+}
+
+DEVICE void produce(const Job& job, Ring& smem) {
+    Slot slot;
+    auto fill = [&](auto& to, const void* gmem_rows, const void* gmem_columns) {
+        barrier_wait(&smem.emptied[slot.index], slot.lap ^ 1);
+        barrier_arrive_expecting(&smem.filled[slot.index], sizeof to);
+        bulk_copy(to.rows, gmem_rows, sizeof to.rows, &smem.filled[slot.index]);
+        bulk_copy(to.columns, gmem_columns, sizeof to.columns, &smem.filled[slot.index]);
+        slot.advance();
+    };
+    for_each_tile(job, [&](Tile tile) {
+#pragma unroll 1
+        for (int chunk = 0; chunk < job.n_chunks; ++chunk)
+            fill(smem.stages[slot.index].bits, job.rows.chunk(chunk, tile.row), job.columns.chunk(chunk, tile.column));
+        fill(smem.stages[slot.index].totals, job.row_totals + tile.row, job.column_totals + tile.column);
+    });
+}
+
+DEVICE void consume(const Job& job, Ring& smem, int warp) {
+    Slot next;
+    auto acquire = [&]() {
+        const int index = next.index;
+        barrier_wait(&smem.filled[index], next.lap);
+        next.advance();
+        return index;
+    };
+    auto release = [&](int index) {
+        if (threadIdx.x % 32 == 0) barrier_arrive(&smem.emptied[index]);
+    };
+    for_each_tile(job, [&](Tile tile) {
+        WarpTile own(warp);
+        auto pin = [&]() { own.for_each_count([](u32& count, u32&) { pin_register(count); }); };
+        int step = 0, stage = 0;
+#pragma unroll 1
+        for (int index = 0; index < job.n_segments; ++index) {
+            const Segment segment = job.segments[index];
+            pin();
+#pragma unroll 1
+            for (; step < segment.end_step; ++step) {
+                const int previous = stage, word = step % CHUNK_STEPS * STEP_WORDS;
+                if (word == 0) stage = acquire();
+                const u32* smem_rows = smem.stages[stage].bits.rows + own.row / 64 * 64 * SNP_WORDS + word;
+                const u32* smem_columns = smem.stages[stage].bits.columns + own.column * SNP_WORDS + word;
+                constexpr int PLANE_WORDS = GROUP_SNPS * CHUNK_WORDS;
+                wgmma_begin();
+#pragma unroll
+                for (int plane = 0; plane < PLANES; ++plane)
+                    wgmma_and_popc(own.counts[plane], matrix_descriptor(smem_rows + plane * PLANE_WORDS, PLANES * PLANE_WORDS),
+                                   matrix_descriptor(smem_columns, PLANE_WORDS));
+                wgmma_commit();
+                if (word == 0 && step > 0) {
+                    wgmma_wait<1>();
+                    release(previous);
+                }
+            }
+            wgmma_wait<0>();
+            pin();
+            own.end_segment(segment);
+        }
+        release(stage);
+        stage = acquire();
+        own.screen(job, tile, smem.stages[stage]);
+        __syncwarp();
+        release(stage);
+    });
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) scan(const __grid_constant__ Job job) {
+    Ring& smem = *reinterpret_cast<Ring*>(shared_memory());
+    if (threadIdx.x == 0)
+        for (int stage = 0; stage < STAGES; ++stage) {
+            barrier_init(&smem.filled[stage], 1);
+            barrier_init(&smem.emptied[stage], WARPS);
+        }
+    __syncthreads();
+    const int warp = warp_uniform(threadIdx.x / 32);
+    if (warp >= WARPS) {
+        release_registers<PRODUCER_REGISTERS>();
+        if (threadIdx.x == WARPS * 32) produce(job, smem);
+    } else {
+        claim_registers<CONSUMER_REGISTERS>();
+        consume(job, smem, warp);
+    }
+}

@@ -1,0 +1,67 @@
+// What the screen reads and writes. The two margins' bodies are written from gpuscan/backends/screen.py.
+#pragma once
+#include "planes.cuh"
+
+struct Limits {
+    float joint_base, joint_slope, interaction_base, interaction_slope, interaction_floor, error;
+    float case_share, pearson_weight, case_weight, control_weight;
+};
+
+struct alignas(16) Totals {
+    float counts[4];
+#if BINARY
+    float sums[4];
+#else
+    int sums[4];
+#endif
+    float present_squares, missing_squares;
+};
+
+// A pair's planes multiplied: how many samples, and their cases or the sum of their rounded trait.
+struct Products {
+    int counts[PLANES][PLANES], sums[PLANES][PLANES];
+};
+
+DEVICE float coarse_margin(const Products& products, const Totals& row, const Totals& column, const Limits& limits);
+DEVICE float fine_margin(const Products& products, const Totals& row, const Totals& column, const Limits& limits);
+
+struct alignas(8) Suspect {
+    int row, column;
+    Products products;
+};
+
+// One launch: the pairs of two blocks' ranges.
+struct Job {
+    Bits rows, columns;
+    const Totals *row_totals, *column_totals;
+    const struct Segment* segments;
+    Suspect* suspects;  // pairs past the coarse bound
+    int* candidates;    // pairs past the fine bound too
+    u64* tallies;       // how many of each, counted on past the capacities
+    int suspect_capacity, candidate_capacity;
+    int row_begin, row_end, column_begin, column_end, diagonal;
+    int n_segments, n_chunks;
+    Limits limits;
+
+    DEVICE void suspect(int row, int column, const Products& products) const {
+        if (row < row_begin || row >= row_end || column < column_begin || column >= column_end) return;
+        if (diagonal && row >= column) return;
+        const u64 slot = atomicAdd(&tallies[0], 1ull);
+        if (slot < suspect_capacity) suspects[slot] = {row, column, products};
+    }
+};
+
+// The fine bound is too long to run where one lane in a thousand needs it, so it has a kernel of its own.
+extern "C" __global__ void sift(const __grid_constant__ Job job) {
+    const u64 n_suspects = job.tallies[0];
+    if (n_suspects > job.suspect_capacity) return;
+    for (u32 index = blockIdx.x * blockDim.x + threadIdx.x; index < n_suspects; index += gridDim.x * blockDim.x) {
+        const Suspect& pair = job.suspects[index];
+        if (fine_margin(pair.products, job.row_totals[pair.row], job.column_totals[pair.column], job.limits) < 0)
+            continue;
+        const u64 slot = atomicAdd(&job.tallies[1], 1ull);
+        if (slot >= job.candidate_capacity) continue;
+        job.candidates[2 * slot] = pair.row;
+        job.candidates[2 * slot + 1] = pair.column;
+    }
+}
