@@ -22,10 +22,14 @@ struct Slot {
     }
 };
 
-// A matrix of 128-byte swizzled rows, whose groups of 8 rows are `group_words` apart.
-DEVICE u64 matrix_descriptor(const u32* smem, int group_words) {
-    return shared_address(smem) >> 4 | 1ull << 16 | u64(group_words * 4 >> 4) << 32 | 1ull << 62;
-}
+// wgmma addresses shared memory in 16-byte pieces.
+constexpr u32 STAGE_PIECES = sizeof(Stage) / 16, PLANE_PIECES = GROUP_SNPS * CHUNK_WORDS / 4, STEP_PIECES = STEP_WORDS / 4;
+
+// Passing it through a shuffle stops the compiler from working it out anew in every step.
+DEVICE u32 matrix_start(const u32* smem) { return warp_uniform(shared_address(smem) / 16); }
+
+// A matrix of 128-byte swizzled rows, whose groups of 8 rows are `group_pieces` apart.
+DEVICE u64 matrix_descriptor(u32 start, u32 group_pieces) { return start | u64(group_pieces) << 32 | 1ull << 62; }
 
 DEVICE void produce(const Job& job, Ring& smem) {
     Slot slot;
@@ -45,6 +49,9 @@ DEVICE void produce(const Job& job, Ring& smem) {
 }
 
 DEVICE void consume(const Job& job, Ring& smem, int warp) {
+    const WarpTile place(warp);
+    const u32 first_rows = matrix_start(smem.stages[0].bits.rows + place.row / 64 * 64 * SNP_WORDS);
+    const u32 first_columns = matrix_start(smem.stages[0].bits.columns + place.column * SNP_WORDS);
     Slot next;
     auto acquire = [&]() {
         const int index = next.index;
@@ -65,18 +72,17 @@ DEVICE void consume(const Job& job, Ring& smem, int warp) {
             pin();
 #pragma unroll 1
             for (; step < segment.end_step; ++step) {
-                const int previous = stage, word = step % CHUNK_STEPS * STEP_WORDS;
-                if (word == 0) stage = acquire();
-                const u32* smem_rows = smem.stages[stage].bits.rows + own.row / 64 * 64 * SNP_WORDS + word;
-                const u32* smem_columns = smem.stages[stage].bits.columns + own.column * SNP_WORDS + word;
-                constexpr int PLANE_WORDS = GROUP_SNPS * CHUNK_WORDS;
+                const u32 previous = stage, in_chunk = u32(step) % CHUNK_STEPS;
+                if (in_chunk == 0) stage = acquire();
+                const u32 offset = stage * STAGE_PIECES + in_chunk * STEP_PIECES;
                 wgmma_begin();
 #pragma unroll
                 for (int plane = 0; plane < PLANES; ++plane)
-                    wgmma_and_popc(own.counts[plane], matrix_descriptor(smem_rows + plane * PLANE_WORDS, PLANES * PLANE_WORDS),
-                                   matrix_descriptor(smem_columns, PLANE_WORDS));
+                    wgmma_and_popc(own.counts[plane],
+                                   matrix_descriptor(first_rows + offset + plane * PLANE_PIECES, PLANES * PLANE_PIECES),
+                                   matrix_descriptor(first_columns + offset, PLANE_PIECES));
                 wgmma_commit();
-                if (word == 0 && step > 0) {
+                if (in_chunk == 0 && step > 0) {
                     wgmma_wait<1>();
                     release(previous);
                 }

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, MISSING
+
 if TYPE_CHECKING:
     from gpuscan.cohort import Cohort, Trait
     from gpuscan.stats import Critical, Tables
 
-MISSING_CODE = 1
-GENOTYPE_CODES = (0, 2, 3)
+GENOTYPE_CODES = (HOM_A1, HET, HOM_A2)
 
 Packed = TypeVar("Packed")
 Pairs = NDArray[np.int32]
@@ -100,4 +101,4 @@ class Backend(ABC):
 
 def has_missing_calls(cohort: Cohort) -> bool:
     """Whether any analysed sample lacks a call."""
-    return bool(cohort.genotype_counts[:, MISSING_CODE].any())
+    return bool(cohort.genotype_counts[:, MISSING].any())

@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.backends.base import GENOTYPE_CODES, MISSING_CODE, Area, Counter, Pairs
+from gpuscan.backends.base import GENOTYPE_CODES, Area, Counter, Pairs
 from gpuscan.backends.layout import PADDING, Costs, Integers, plan_layout
 from gpuscan.backends.screen import fill_table, limits_for, totals_dtype
 from gpuscan.errors import InputError
+from gpuscan.io.genotypes import MISSING
 from gpuscan.stats import Critical, Tables
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ class PlaneCounter(Counter[Planes]):
 
     def pack(self, calls: NDArray[np.uint8], genotype_counts: NDArray[np.integer]) -> Planes:
         codes = np.array(GENOTYPE_CODES, np.uint8)
-        plane_codes = np.full((len(calls), self.n_planes), MISSING_CODE, np.uint8)
+        plane_codes = np.full((len(calls), self.n_planes), MISSING, np.uint8)
         plane_codes[:, :2] = codes[np.argsort(-genotype_counts[:, codes], axis=1, kind="stable")[:, 1:]]
         bits = self._pack_bits(calls, plane_codes)
 

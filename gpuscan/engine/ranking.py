@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gpuscan.stats import SCORE_DTYPE
 
-HIT_DTYPE = np.dtype([("first", np.int64), ("second", np.int64), *SCORE_DTYPE.descr])
+HIT_DTYPE = np.dtype([("first", "<i4"), ("second", "<i4"), *(each for each in SCORE_DTYPE.descr if each[0])])
 RANKED_BY = ("LOG10P", "INT_LOG10P")
 KEY_BITS = 30
 
@@ -50,7 +50,7 @@ class Ranking:
         # As plain bytes, rows are copied whole and not field by field.
         raw = np.concatenate([batch.view(f"V{HIT_DTYPE.itemsize}") for batch in (self.rows, *self.pending)])
         rows = raw.view(HIT_DTYPE)
-        pair = rows["first"] << 32 | rows["second"]
+        pair = rows["first"].astype(np.int64) << 32 | rows["second"]
         order = np.lexsort((pair, -sort_key(rows[self.column])))
         order = order[np.diff(pair[order], prepend=-1) != 0][: self.limit]
         return replace(self, rows=raw[order].view(HIT_DTYPE), pending=(), n_pending=0)

@@ -36,7 +36,7 @@ SCORE_DTYPE = np.dtype(
 
 _KEEP_ALL = Critical(np.zeros(PAIR_CELLS + 1), np.zeros(MAX_INTERACTION_DF + 1))
 _T_NEEDS = 3  # samples, for its N - 2 df
-_G_ROUNDING = 1e-12
+_ROUNDING = 1e-12
 
 
 def score_tables(
@@ -145,7 +145,7 @@ def _score_each(
             df = cells - additive_rank(sizes, work) if with_interaction else 0
             needed = interaction_critical[df]
             if df > 0 and binary:
-                spare = g * (1.0 + _G_ROUNDING) + _G_ROUNDING - needed
+                spare = g * (1.0 + _ROUNDING) + _ROUNDING - needed
                 if enters_joint or (spare >= 0.0 and spare >= larger_single_snp_g(classes, work)):
                     interaction = logistic_interaction(classes, work)
             elif df > 0 and n > cells:
@@ -158,6 +158,8 @@ def _score_each(
             else:
                 g = g_statistic(sizes, classes)
                 interaction /= df
+            if interaction < _ROUNDING:  # on 1 df the tail goes with its root, and would rank pairs by noise
+                interaction = 0.0
         elif not keep_untested:
             continue
 

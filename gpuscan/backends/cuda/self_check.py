@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from gpuscan.backends.base import MISSING_CODE, Area, Counter
+from gpuscan.backends.base import Area, Counter
 from gpuscan.backends.layout import Integers
 from gpuscan.backends.reference import NumpyBackend
 from gpuscan.cohort import Trait
+from gpuscan.io.genotypes import pack_codes
 from gpuscan.stats import critical_values, score_tables
 
 _SNPS = 140
@@ -24,14 +25,14 @@ def find_fault(bind: Callable[[Integers, Trait], Counter[Any]], binary: bool, mi
     random = np.random.default_rng(1)
     shares = np.array([0.3, 0.04 * missing, 0.45, 0.25])
     codes = random.choice(4, (_SNPS, _SAMPLES), p=shares / shares.sum()).astype(np.uint8)
-    calls = np.bitwise_or.reduce(codes.reshape(_SNPS, -1, 4) << np.arange(0, 8, 2, dtype=np.uint8), axis=2)
+    calls = pack_codes(codes)
     genotype_counts = (codes[..., None] == np.arange(4)).sum(axis=1)
     values = random.normal(size=_SAMPLES)
     trait = Trait(name="check", binary=binary, values=(values > 0) * 1.0 if binary else values, upper=values > 0)
     samples = np.arange(_SAMPLES)
 
     counter = bind(samples, trait)
-    reference = NumpyBackend().counter(samples, trait, missing=genotype_counts[:, MISSING_CODE].any())
+    reference = NumpyBackend().counter(samples, trait, missing=missing)
     block, reference_block = counter.pack(calls, genotype_counts), reference.pack(calls, genotype_counts)
     area = Area(range(_SNPS), range(_SNPS), diagonal=True)
     pairs = area.pairs()

@@ -1,0 +1,73 @@
+"""Time the scan kernel alone in each tile shape worth trying, after checking that shape against NumPy."""
+
+import argparse
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from itertools import product
+
+import numpy as np
+from gpu_support import ceiling, median_seconds, random_genotypes, random_trait
+
+from gpuscan.backends import open_backend
+from gpuscan.backends.base import Area
+from gpuscan.backends.cuda.backend import check_variant
+from gpuscan.backends.cuda.compiler import compiled_path
+from gpuscan.backends.cuda.counter import CudaCounter
+from gpuscan.backends.cuda.variants import Shape, Variant, choose_variant
+from gpuscan.cohort import load_cohort
+from gpuscan.engine.blocks import pack_block
+from gpuscan.input_options import InputOptions
+from gpuscan.stats import critical_values
+
+BLOCK = 16384
+LOG10P_OF_A_FULL_SCAN = 6.6
+RIVALS = {
+    ("wgmma", 2, True): [(8, 1, 80, 4, 1), (8, 1, 96, 4, 1), (4, 2, 64, 4, 1), (4, 3, 48, 4, 1), (8, 2, 32, 4, 1), (4, 1, 64, 3, 2), (4, 1, 96, 2, 2), (4, 2, 32, 3, 2)],
+    ("wgmma", 2, False): [(4, 2, 48, 5, 1), (8, 1, 32, 5, 1), (4, 3, 24, 6, 1), (4, 1, 48, 3, 2)],
+    ("wgmma", 3, True): [(8, 1, 32, 3, 1), (4, 3, 16, 5, 1), (4, 1, 32, 3, 2)],
+    ("wgmma", 3, False): [(8, 1, 16, 4, 1), (4, 1, 16, 3, 2)],
+}  # fmt: skip
+
+
+def variants_of(chosen: Variant) -> list[Variant]:
+    rivals = RIVALS.get((chosen.instruction, chosen.planes, chosen.shared_register), [])
+    return [chosen, *(replace(chosen, shape=Shape(*shape)) for shape in rivals)]
+
+
+def main() -> None:
+    backend = open_backend("cuda")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--samples", type=int, nargs="+", default=[5_000, 50_000])
+    parser.add_argument("--instruction", nargs="+", default=[backend.instruction])
+    parser.add_argument("--chosen-only", action="store_true", help="for a profiler: no other shapes")
+    arguments = parser.parse_args()
+
+    for instruction in set(arguments.instruction) - {"popcount"}:
+        print(f"{instruction} ceiling: {ceiling(backend, instruction):.3g} bit products/s")
+    area = Area(range(BLOCK), range(BLOCK), diagonal=False)
+    for samples, missing_rate, binary in product(arguments.samples, (0, 0.01), (True, False)):
+        options = InputOptions(pheno=random_trait(samples, binary))
+        cohort = load_cohort(random_genotypes(2 * BLOCK, samples, missing_rate), options, threads=8)
+        critical = critical_values(*[LOG10P_OF_A_FULL_SCAN] * 2, binary=binary, n_samples=samples, min_n=20)
+        chosen = [choose_variant(each, binary, 2 + bool(missing_rate), samples) for each in arguments.instruction]
+        variants = chosen if arguments.chosen_only else [v for each in chosen for v in variants_of(each)]
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(partial(compiled_path, capability=backend.gpu.capability), variants))
+        print(f"\n{samples} samples, {'binary' if binary else 'quantitative'}, {missing_rate:.0%} missing")
+        for variant in variants:
+            check_variant(backend.gpu, variant)
+            counter = CudaCounter(backend.gpu, variant, backend.capacity, cohort.sample_index, cohort.trait)
+            blocks = [pack_block(cohort, counter, half).packed for half in np.arange(2 * BLOCK).reshape(2, -1)]
+            screen = partial(counter.screen, *blocks, area, critical)
+            passed = len(screen())
+            rate = area.size / median_seconds(screen, 5)
+            print(
+                f"  {variant.instruction} {tuple(variant.shape)}: {4.5e10 / rate:6.3f} s for 4.5e10 pairs, "
+                f"{rate * variant.planes**2 * len(counter.layout.samples):.2e} bit products/s, {passed} passed",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
