@@ -52,6 +52,7 @@ DEVICE void consume(const Job& job, Ring& smem, int warp) {
     const WarpTile place(warp);
     const u32 first_rows = matrix_start(smem.stages[0].bits.rows + place.row / 64 * 64 * SNP_WORDS);
     const u32 first_columns = matrix_start(smem.stages[0].bits.columns + place.column * SNP_WORDS);
+    Segment coming = job.segments[0];
     Slot next;
     auto acquire = [&]() {
         const int index = next.index;
@@ -68,7 +69,8 @@ DEVICE void consume(const Job& job, Ring& smem, int warp) {
         int step = 0, stage = 0;
 #pragma unroll 1
         for (int index = 0; index < job.n_segments; ++index) {
-            const Segment segment = job.segments[index];
+            const Segment segment = coming;
+            coming = job.segments[index + 1 < job.n_segments ? index + 1 : 0];
             pin();
 #pragma unroll 1
             for (; step < segment.end_step; ++step) {

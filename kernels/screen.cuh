@@ -1,9 +1,10 @@
-// What the screen reads and writes. The two margins' bodies are written from gpuscan/backends/screen.py.
+// What the screen reads and writes. The three margins' bodies are written from gpuscan/backends/screen.py.
 #pragma once
 #include "planes.cuh"
 
 struct Limits {
     float joint_base, joint_slope, interaction_base, interaction_slope, interaction_floor, error;
+    float rough_offset, rough_scale, empty_bonus;
     float case_share, pearson_weight, case_weight, control_weight;
 };
 
@@ -22,8 +23,9 @@ struct Products {
     int counts[PLANES][PLANES], sums[PLANES][PLANES];
 };
 
-DEVICE float coarse_margin(const Products& products, const Totals& row, const Totals& column, const Limits& limits);
-DEVICE float fine_margin(const Products& products, const Totals& row, const Totals& column, const Limits& limits);
+DEVICE float rough_margin(const Products&, const Totals& row, const Totals& column, const Limits&);
+DEVICE float coarse_margin(const Products&, const Totals& row, const Totals& column, const Limits&);
+DEVICE float fine_margin(const Products&, const Totals& row, const Totals& column, const Limits&);
 
 struct alignas(8) Suspect {
     int row, column;
@@ -40,7 +42,7 @@ struct Job {
     u64* tallies;       // how many of each, counted on past the capacities
     int suspect_capacity, candidate_capacity;
     int row_begin, row_end, column_begin, column_end, diagonal;
-    int n_segments, n_chunks;
+    int n_segments, n_chunks, band;
     Limits limits;
 
     DEVICE void suspect(int row, int column, const Products& products) const {

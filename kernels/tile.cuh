@@ -35,19 +35,25 @@ struct Tile {
     int row, column;
 };
 
-// Calls visit(tile) for this block's share. Tiles go in bands of rows, to share operands in the L2 cache.
+// Calls visit(tile) for this block's share. Tiles go in bands of rows, so that those
+// in progress at one time form a square and share the most operands in the L2 cache.
 template <typename Visit>
 DEVICE void for_each_tile(const Job& job, Visit visit) {
-    constexpr int BAND = 1536 / TILE_ROWS;
     const int top = job.row_begin / GROUP_SNPS * GROUP_SNPS, left = job.column_begin / GROUP_SNPS * GROUP_SNPS;
     const int down = (job.row_end - top + TILE_ROWS - 1) / TILE_ROWS;
     const int across = (job.column_end - left + TILE_COLUMNS - 1) / TILE_COLUMNS;
     for (u32 index = blockIdx.x; index < down * across; index += gridDim.x) {
-        const u32 band = index / (BAND * across), within = index % (BAND * across);
-        const u32 height = min(BAND, int(down - band * BAND));
-        const Tile tile{int(top + (band * BAND + within % height) * TILE_ROWS), int(left + within / height * TILE_COLUMNS)};
+        const u32 band = index / (job.band * across), within = index % (job.band * across);
+        const u32 height = min(job.band, int(down - band * job.band));
+        const Tile tile{int(top + (band * job.band + within % height) * TILE_ROWS), int(left + within / height * TILE_COLUMNS)};
         if (!job.diagonal || tile.row < tile.column + TILE_COLUMNS) visit(tile);
     }
+}
+
+// four[index], without the run-time index that would move the array out of registers.
+DEVICE u32 pick(const u32* four, int index) {
+    const u32 a = four[0], b = four[1], c = four[2], d = four[3];
+    return index & 2 ? (index & 1 ? d : c) : (index & 1 ? b : a);
 }
 
 struct WarpTile {
@@ -81,9 +87,10 @@ struct WarpTile {
         for (int a = 0; a < PLANES; ++a)
 #pragma unroll
             for (int b = 0; b < PLANES; ++b) {
-                const int index = (group * PLANES + b) * 4 + corner;
-                pair.counts[a][b] = SHARED_REGISTER ? counts[a][index] & 0xffff : counts[a][index];
-                pair.sums[a][b] = SHARED_REGISTER ? counts[a][index] >> 16 : sums[a][index];
+                const int first = (group * PLANES + b) * 4;
+                const u32 count = pick(&counts[a][first], corner);
+                pair.counts[a][b] = SHARED_REGISTER ? count & 0xffff : count;
+                pair.sums[a][b] = SHARED_REGISTER ? count >> 16 : pick(&sums[a][first], corner);
             }
         return pair;
     }
@@ -98,14 +105,22 @@ struct WarpTile {
             float margins[4];
 #pragma unroll
             for (int corner = 0; corner < 4; ++corner)
-                margins[corner] = coarse_margin(products(group, corner), row_totals[corner / 2],
-                                                smem.totals.columns[first_column + corner % 2], job.limits);
+                margins[corner] = rough_margin(products(group, corner), row_totals[corner / 2],
+                                               smem.totals.columns[first_column + corner % 2], job.limits);
             if (fmaxf(fmaxf(margins[0], margins[1]), fmaxf(margins[2], margins[3])) < 0) continue;
+            u32 passed = 0;
 #pragma unroll
             for (int corner = 0; corner < 4; ++corner)
-                if (margins[corner] >= 0)
-                    job.suspect(tile.row + first_row + corner / 2 * 8, tile.column + first_column + corner % 2,
-                                products(group, corner));
+                passed |= u32(margins[corner] >= 0) << corner;
+            // One copy of the longer bound serves the four, and each lane takes its own pairs in turn.
+#pragma unroll 1
+            for (; passed; passed &= passed - 1) {
+                const int corner = __ffs(passed) - 1;
+                const int pair_row = first_row + corner / 2 * 8, pair_column = first_column + corner % 2;
+                const Products pair = products(group, corner);
+                if (coarse_margin(pair, smem.totals.rows[pair_row], smem.totals.columns[pair_column], job.limits) >= 0)
+                    job.suspect(tile.row + pair_row, tile.column + pair_column, pair);
+            }
         }
     }
 };

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -60,7 +61,17 @@ class Layout:
         """The first position of the counted segments."""
         return int(self.ends[self.first_counted - 1]) if self.first_counted else 0
 
-    @property
+    @cached_property
+    def squares(self) -> float:
+        """The trait's sum of squares."""
+        return float(np.square(self.values).sum())
+
+    @cached_property
+    def mean(self) -> float:
+        """The share of cases, for a binary trait."""
+        return float(self.values.mean())
+
+    @cached_property
     def rounding_error(self) -> float:
         """The Euclidean distance of the rounded trait from the true one."""
         return float(np.sqrt(np.square(self.values - self.rounded).sum()))

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from gpuscan.backends.base import GENOTYPE_CODES, Area, Counter, Pairs
 from gpuscan.backends.layout import PADDING, Costs, Integers, plan_layout
-from gpuscan.backends.screen import fill_table, limits_for, totals_dtype
+from gpuscan.backends.limits import limits_for
+from gpuscan.backends.screen import fill_table, totals_dtype
 from gpuscan.errors import InputError
 from gpuscan.io.genotypes import MISSING
 from gpuscan.stats import Critical, Tables

@@ -2,8 +2,8 @@
 
 The functions are plain NumPy arithmetic with no branch on data. Run on arrays they are testable; run on
 `trace.Traced` values they write the CPU's vector code and the GPU's C++. Each returns a margin, and a
-pair whose margin is negative can reach neither list. `coarse_margin` sees every pair, and `fine_margin`
-the few that pass it. docs/design.md derives the bounds.
+pair whose margin is negative can reach neither list. Each of `MARGINS` is tighter and slower than the one
+before, and sees only the pairs that passed it. docs/design.md derives the bounds.
 """
 
 from __future__ import annotations
@@ -12,39 +12,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from gpuscan.backends.layout import Layout
-    from gpuscan.stats import Critical
+from gpuscan.backends.limits import EMPTY_CELL, ESTIMATE_SLACK, ROUNDING_SLACK, Limits
 
 Value = Any
 Grid = Sequence[Sequence[Value]]
 
-# np.reciprocal may be the processor's estimate, good to 2**-14; a true division is good to rounding.
-_ESTIMATE_SLACK = 1.5e-4
-_ROUNDING_SLACK = 1e-5
 _TINY = 1e-20
-_LARGEST_CRITICAL = 1e15
-
-
-class Limits(NamedTuple):
-    """The numbers that are the same for every pair; `struct Limits` in kernels/screen.cuh mirrors them."""
-
-    joint_base: Value
-    joint_slope: Value
-    interaction_base: Value
-    interaction_slope: Value
-    interaction_floor: Value
-    error: Value
-    """Quantitative: the norm of the trait's rounding error. Binary: float32's error in a deviance."""
-    case_share: Value
-    pearson_weight: Value
-    case_weight: Value
-    control_weight: Value
 
 
 class Totals(NamedTuple):
@@ -67,26 +44,6 @@ def totals_dtype(binary: bool) -> np.dtype[np.void]:
             ("padding", np.float32, 2),
         ]
     )
-
-
-def limits_for(critical: Critical, layout: Layout, binary: bool) -> NDArray[np.float32]:
-    """The fields of `Limits`, with the critical values as lines in the number of occupied cells."""
-    joint = np.minimum(critical.joint, _LARGEST_CRITICAL)
-    # k cells leave at least k - 5 degrees of freedom for the interaction.
-    by_least_df = np.minimum.accumulate(np.minimum(critical.interaction, _LARGEST_CRITICAL)[:0:-1])[::-1]
-    lines = (*_line_below(joint[2:]), *_line_below(by_least_df), by_least_df[0] * (1 - _ROUNDING_SLACK))
-    if not binary:
-        return np.array([*lines, layout.rounding_error * (1 + _ROUNDING_SLACK), 0, 0, 0, 0], np.float32)
-    p = float(np.float32(layout.values.mean()))
-    error = 1e-3 + 5e-6 * len(layout.values)
-    return np.array([*lines, error, p, 1 / (p * (1 - p)), -1 / p**2, 1 / (1 - p) ** 2], np.float32)
-
-
-def _line_below(up_to_nine_cells: NDArray[np.float64]) -> tuple[float, float]:
-    *earlier, last = up_to_nine_cells
-    slope = max(0, *((last - value) / distance for distance, value in enumerate(reversed(earlier), 1)))
-    last = min(last, *(value + slope * distance for distance, value in enumerate(reversed(earlier), 1)))
-    return last * (1 - _ROUNDING_SLACK) - 9 * (1 + _ESTIMATE_SLACK) * slope, slope
 
 
 def fill_table(products: Grid, row_totals: Sequence[Value], column_totals: Sequence[Value]) -> Grid:
@@ -143,8 +100,18 @@ def pair_table(counts: Grid, sums: Grid, row: Totals, column: Totals, binary: bo
     return Table(cells, rows, columns, whole, squares)
 
 
+def rough_margin(table: Table, limits: Limits, binary: bool) -> Value:
+    """Pearson's sum, or the cells' sum of squares, against the lower of the two lists' critical values."""
+    margin = limits.rough_offset if binary else limits.rough_offset - limits.rough_scale * table.least_squares
+    for cell in table.cells:
+        excess = cell.s - cell.n * limits.case_share if binary else cell.s
+        # An empty cell lowers the critical value; this term raises the sum by as much, at no extra cost.
+        margin = margin + (excess * excess + limits.empty_bonus) * np.reciprocal(cell.n + EMPTY_CELL)
+    return margin
+
+
 def coarse_margin(table: Table, limits: Limits, binary: bool) -> Value:
-    """The cheap bound: the cells' whole gain, less the larger single-SNP gain for the interaction."""
+    """The cells' whole gain, less the larger single-SNP gain for the interaction."""
     ceiling, floor = (_deviance_ceiling, _deviance_floor) if binary else (_square_gain, _square_gain)
 
     def least_gain(groups: Iterable[Cell]) -> Value:
@@ -153,14 +120,13 @@ def coarse_margin(table: Table, limits: Limits, binary: bool) -> Value:
     inverses = [_rough_inverse(cell) for cell in table.cells]
     occupied = _total(cell.n * inverse for cell, inverse in zip(table.cells, inverses, strict=True))
     gain = _total(ceiling(*each, limits) for each in zip(table.cells, inverses, strict=True))
-    gain = gain * (1 + 2 * _ESTIMATE_SLACK)
-    mean_gain = least_gain([table.whole])
-    joint = gain - mean_gain
+    gain = gain * (1 + 2 * ESTIMATE_SLACK)
+    joint = gain - least_gain([table.whole])
     interaction = gain - np.maximum(least_gain(table.rows), least_gain(table.columns))
     if binary:
         return np.maximum(*_likelihood_margins(joint, interaction, occupied, limits))
     joint, interaction = _unrounded(joint, limits.error), _unrounded(interaction, limits.error)
-    residual = _least_total_squares(table, mean_gain, limits) - joint
+    residual = table.least_squares - _unrounded(gain, limits.error)
     joint_critical, interaction_critical = _critical(occupied, limits)
     df = table.whole.n - 2
     return np.maximum(
@@ -169,11 +135,14 @@ def coarse_margin(table: Table, limits: Limits, binary: bool) -> Value:
 
 
 def fine_margin(table: Table, limits: Limits, binary: bool) -> Value:
-    """The tight bound: the statistics themselves, with one step of the additive fit."""
+    """The statistics themselves, with one step of the additive fit."""
     occupied = _total(np.minimum(cell.n, 1) for cell in table.cells)
     joint, interaction = (_fine_binary if binary else _fine_quantitative)(table, occupied, limits)
     cells_for_an_interaction = 4
     return np.maximum(joint, np.minimum(interaction, occupied - cells_for_an_interaction))
+
+
+MARGINS = (rough_margin, coarse_margin, fine_margin)
 
 
 def _fine_binary(table: Table, occupied: Value, limits: Limits) -> tuple[Value, Value]:
@@ -188,14 +157,14 @@ def _fine_binary(table: Table, occupied: Value, limits: Limits) -> tuple[Value, 
     def odds(group: Cell) -> Value:
         return (group.s + 0.01) / (group.n - group.s + 0.01)
 
-    joint = against_whole(table.cells) * (1 + _ROUNDING_SLACK)
+    joint = against_whole(table.cells) * (1 + ROUNDING_SLACK)
     one_snp = np.maximum(against_whole(table.rows), against_whole(table.columns))
     # Any additive model bounds the best one's deviance; this one is close to it for unlinked SNPs.
     additive = _total(
         deviance(cell, odds(table.rows[index // 3]) * odds(table.columns[index % 3]), odds(table.whole))
         for index, cell in enumerate(table.cells)
     )
-    interaction = np.minimum(joint - one_snp, additive * (1 + _ROUNDING_SLACK))
+    interaction = np.minimum(joint - one_snp, additive * (1 + ROUNDING_SLACK))
     return _likelihood_margins(joint, interaction, occupied, limits)
 
 
@@ -207,8 +176,7 @@ def _fine_quantitative(table: Table, occupied: Value, limits: Limits) -> tuple[V
         return _total(group.s * mean(group) for group in groups)
 
     n = table.whole.n
-    cell_gain = gain(table.cells) * (1 + _ROUNDING_SLACK)
-    mean_gain = gain([table.whole])
+    cell_gain = gain(table.cells) * (1 + ROUNDING_SLACK)
     error = limits.error + 1e-6 * np.sqrt(n * cell_gain)
 
     # The best split into high and low cells is at one of the cells' means.
@@ -218,7 +186,7 @@ def _fine_quantitative(table: Table, occupied: Value, limits: Limits) -> tuple[V
         is_high = [mean(cell) >= mean(pivot) for cell in centred]
         high = Cell(*(_total(map(np.multiply, is_high, field)) for field in zip(*centred, strict=True)))
         splits.append(high.s * high.s * n / np.maximum(high.n * (n - high.n), 1))
-    best_split = _unrounded(reduce(np.maximum, splits) * (1 + _ROUNDING_SLACK), error)
+    best_split = _unrounded(reduce(np.maximum, splits) * (1 + ROUNDING_SLACK), error)
 
     # Fit the rows, then the columns to what the rows leave.
     leftovers = [
@@ -228,8 +196,8 @@ def _fine_quantitative(table: Table, occupied: Value, limits: Limits) -> tuple[V
     additive = np.maximum(gain(table.rows) + gain(leftovers), gain(table.columns))
     interaction = _unrounded(cell_gain - additive, error)
 
-    total_squares = _least_total_squares(table, mean_gain, limits)
-    residual = total_squares - _unrounded(cell_gain - mean_gain, error)
+    total_squares = table.least_squares - _unrounded(gain([table.whole]) * (1 + ROUNDING_SLACK), error)
+    residual = table.least_squares - _unrounded(cell_gain, error)
     joint_critical, interaction_critical = _critical(occupied, limits)
     return (
         best_split * (n - 2) - joint_critical * (total_squares - best_split),
@@ -280,10 +248,6 @@ def _unrounded(squared_projection: Value, error: Value) -> Value:
     """Rounding the trait moves the length of a projection by at most the norm of the rounding error."""
     length = np.sqrt(np.maximum(squared_projection, 0)) + error
     return length * length
-
-
-def _least_total_squares(table: Table, mean_gain: Value, limits: Limits) -> Value:
-    return table.least_squares - 2.001 * (mean_gain + limits.error * limits.error)
 
 
 def _floats(grid: Grid) -> Grid:

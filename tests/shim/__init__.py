@@ -58,7 +58,7 @@ class ShimDevice:
         function.restype = ctypes.c_bool
         return function
 
-    def launch(self, kernel, grid, threads, shared_bytes, arguments):
+    def launch(self, kernel, grid, threads, shared_bytes, arguments, *, long):
         assert min(grid) > 0
         values = [np.array([argument]) for argument in arguments]
         shape = (ctypes.c_uint * 4)(*grid, threads, shared_bytes)

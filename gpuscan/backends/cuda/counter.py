@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from math import isqrt
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from gpuscan.backends.base import Area, Pairs
 from gpuscan.backends.cuda.device import Device
 from gpuscan.backends.cuda.variants import Variant
 from gpuscan.backends.layout import Costs, Integers, Layout
+from gpuscan.backends.limits import Limits
 from gpuscan.backends.planes import PlaneCounter, Planes, Weights, record_length
-from gpuscan.backends.screen import Limits
 
 if TYPE_CHECKING:
     from gpuscan.cohort import Trait
@@ -34,7 +35,7 @@ _JOB = np.dtype(
         ("buffers", np.uint64, 6),
         ("capacities", np.int32, 2),
         ("area", np.int32, 5),
-        ("lengths", np.int32, 2),
+        ("lengths", np.int32, 3),
         ("limits", np.float32, len(Limits._fields)),
     ],
     align=True,
@@ -67,6 +68,8 @@ class CudaCounter(PlaneCounter):
         self._segments = device.upload(_segment_records(self.layout))
         self._n_words = len(self.layout.samples) // 32
         self._n_chunks = -(-len(self.layout.samples) // _CHUNK)
+        self._n_blocks = device.multiprocessors * variant.shape.blocks_per_sm
+        self._band = max(isqrt(self._n_blocks * variant.tile[1] // variant.tile[0]), 1)
         self._scratch = threading.local()
 
     def _to_device(self, array: NDArray[Any]) -> Any:
@@ -106,12 +109,12 @@ class CudaCounter(PlaneCounter):
             [device.address(buffer) for buffer in buffers],
             capacities,
             (area.rows.start, area.rows.stop, area.columns.start, area.columns.stop, area.diagonal),
-            (len(self.layout.ends), self._n_chunks),
+            (len(self.layout.ends), self._n_chunks, self._band),
             limits,
         )
         job = np.array(fields, _JOB)[()]
-        blocks = device.multiprocessors * self.variant.shape.blocks_per_sm
-        self._launch("scan", (blocks, 1), job, threads=self.variant.threads, shared=self.variant.shared_bytes)
+        shared = self.variant.shared_bytes
+        self._launch("scan", (self._n_blocks, 1), job, threads=self.variant.threads, shared=shared, long=True)
         self._launch("sift", (2 * device.multiprocessors, 1), job)
         n_suspects, n_candidates = map(int, device.download(tallies))
         if n_suspects > capacities[0] or n_candidates > capacities[1]:
@@ -128,7 +131,7 @@ class CudaCounter(PlaneCounter):
         return self._device.download(records)
 
     def _launch(
-        self, name: str, grid: tuple[int, int], *arguments: Any, threads: int = _THREADS, shared: int = 0
+        self, name: str, grid: tuple[int, int], *arguments: Any, threads: int = _THREADS, shared: int = 0, long: bool = False
     ) -> None:
         """Start a kernel. CuPy checks no argument, so this does."""
 
@@ -140,7 +143,7 @@ class CudaCounter(PlaneCounter):
             return argument if expected is _JOB else np.uint64(self._device.address(argument))
 
         values = [checked(*each) for each in zip(arguments, _PARAMETERS[name], strict=True)]
-        self._device.launch(self._kernels[name], grid, threads, shared, values)
+        self._device.launch(self._kernels[name], grid, threads, shared, values, long=long)
 
 
 def _segment_records(layout: Layout) -> NDArray[np.int32]:

@@ -44,9 +44,9 @@ class Device(Protocol):
         """Compile and load a kernel."""
 
     def launch(
-        self, kernel: Any, grid: tuple[int, int], threads: int, shared_bytes: int, arguments: Sequence[np.generic]
+        self, kernel: Any, grid: tuple[int, int], threads: int, shared_bytes: int, arguments: Sequence[np.generic], *, long: bool
     ) -> None:
-        """Start a kernel."""
+        """Start a kernel. A long one lets other threads' short ones go first."""
 
 
 class CupyDevice:
@@ -73,7 +73,8 @@ class CupyDevice:
         try:
             with cuda.Device(self._device.id):
                 if not hasattr(self._threads, "stream"):
-                    self._threads.stream = cuda.Stream(non_blocking=True)
+                    self._threads.stream = cuda.Stream(non_blocking=True, priority=-1)
+                    self._threads.patient_stream = cuda.Stream(non_blocking=True, priority=0)
                 with self._threads.stream as stream:
                     yield stream
         except cuda.memory.OutOfMemoryError as error:
@@ -116,9 +117,15 @@ class CupyDevice:
             return self._modules[variant].get_function(name)
 
     def launch(
-        self, kernel: Any, grid: tuple[int, int], threads: int, shared_bytes: int, arguments: Sequence[np.generic]
+        self, kernel: Any, grid: tuple[int, int], threads: int, shared_bytes: int, arguments: Sequence[np.generic], *, long: bool
     ) -> None:
         # CuPy passes a structure by value when it comes as an array of one element.
         by_value = tuple(np.array([each]) if isinstance(each, np.void) else each for each in arguments)
-        with self._own_stream():
-            kernel(grid, (threads,), by_value, shared_mem=shared_bytes)
+        with self._own_stream() as stream:
+            if not long:
+                kernel(grid, (threads,), by_value, shared_mem=shared_bytes)
+                return
+            with self._threads.patient_stream as patient:
+                patient.wait_event(stream.record())
+                kernel(grid, (threads,), by_value, shared_mem=shared_bytes)
+                stream.wait_event(patient.record())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from gpuscan.backends import screen
 from gpuscan.backends.cuda.variants import Variant
+from gpuscan.backends.limits import Limits
 from gpuscan.backends.trace import Kind, Traced
 
 _OPERATIONS = {
@@ -36,7 +38,7 @@ def kernel_folder() -> Path:
 def variant_source(variant: Variant) -> str:
     """A translation unit that needs only `kernel_folder` on its include path."""
     macros = [f"#define {name} {value}" for name, value in variant.macros.items()]
-    margins = [_margin_function(name, variant) for name in ("coarse_margin", "fine_margin")]
+    margins = [_margin_function(margin, variant) for margin in screen.MARGINS]
     return "\n".join([*macros, f'#include "{variant.file_name}"', *margins, ""])
 
 
@@ -51,7 +53,7 @@ class _CppWriter:
         return self.names.setdefault((kind, _OPERATIONS[operation].format(*operands)), f"v{len(self.names)}")
 
 
-def _margin_function(name: str, variant: Variant) -> str:
+def _margin_function(margin: Callable[..., Traced], variant: Variant) -> str:
     writer = _CppWriter()
 
     def read(text: str, kind: Kind = "float") -> Traced:
@@ -72,8 +74,8 @@ def _margin_function(name: str, variant: Variant) -> str:
     table = screen.pair_table(
         products("counts"), products("sums"), totals("row"), totals("column"), variant.binary
     )
-    limits = screen.Limits(*(read(f"limits.{field}") for field in screen.Limits._fields))
-    margin = getattr(screen, name)(table, limits, variant.binary)
+    limits = Limits(*(read(f"limits.{field}") for field in Limits._fields))
+    result = margin(table, limits, variant.binary)
     body = "".join(f"    const {kind} {value} = {text};\n" for (kind, text), value in writer.names.items())
     parameters = "const Products& products, const Totals& row, const Totals& column, const Limits& limits"
-    return f"DEVICE float {name}({parameters}) {{\n{body}    return {margin.name};\n}}"
+    return f"DEVICE float {margin.__name__}({parameters}) {{\n{body}    return {result.name};\n}}"

@@ -1,0 +1,87 @@
+"""Binds the CPU kernels to the backend interface."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING, Any
+
+import llvmlite.binding
+import numpy as np
+from numba.core import config
+from numpy.typing import NDArray
+
+from gpuscan.backends.base import Area, Backend, Pairs, has_missing_calls
+from gpuscan.backends.cpu import planes, scan
+from gpuscan.backends.cpu.instructions import TILE
+from gpuscan.backends.layout import Costs, Integers, plan_layout
+from gpuscan.backends.planes import PlaneCounter, Planes, Weights, record_length
+
+if TYPE_CHECKING:
+    from gpuscan.cohort import Cohort, Trait
+
+COSTS = Costs(granule=32, segment=200, rounding_error=0.4)
+
+_BLOCK_BYTES = 2**25
+_TOTALS_BYTES = 136
+
+
+class CpuCounter(PlaneCounter):
+    """Each calling thread has its own workspace."""
+
+    def __init__(self, capacity: int, sample_index: Integers, trait: Trait, *, missing: bool) -> None:
+        super().__init__(sample_index, trait, COSTS, missing=missing)
+        self._capacity = capacity
+        self._plan = scan.plan_scan(self.layout, self.n_planes)
+        self._scan = scan.scan_kernel(self.binary, self.n_planes)
+        self._threads = threading.local()
+        tile_bytes = TILE * self.n_planes * len(self.layout.samples) // 8
+        self.block_size = TILE * int(np.clip(_BLOCK_BYTES // tile_bytes, 1, 16))
+
+    def _to_device(self, array: NDArray[Any]) -> NDArray[Any]:
+        return array
+
+    def _pack_bits(self, calls: NDArray[np.uint8], plane_codes: NDArray[np.uint8]) -> planes.Bits:
+        bits = np.empty((len(calls), self.n_planes, len(self.layout.samples) // 32), np.uint32)
+        readable = calls.view()
+        readable.flags.writeable = False  # to Numba that is part of the type, and one compilation will do
+        planes.pack_bits(readable, plane_codes, self.source_columns, bits)
+        return bits
+
+    def _pack_totals(self, totals: NDArray[np.void]) -> planes.Bits:
+        fields = totals.view(np.uint32).reshape(len(totals), -1)[:, : scan.TOTALS_FIELDS]
+        padded = np.pad(fields, ((0, -len(totals) % TILE), (0, 0)), mode="edge")
+        return np.ascontiguousarray(padded.reshape(-1, TILE, scan.TOTALS_FIELDS).transpose(0, 2, 1))
+
+    def _screen(self, rows: Planes, columns: Planes, area: Area, limits: NDArray[np.float32]) -> Pairs | None:
+        first_tile, stop_tile = area.columns.start // TILE, -(-area.columns.stop // TILE)
+        work: scan.Workspace | None = getattr(self._threads, "work", None)
+        if work is None or len(work.tiles) < stop_tile - first_tile:
+            work = scan.make_workspace(self._plan, self.n_planes, stop_tile - first_tile, self._capacity)
+            self._threads.work = work
+        scan.turn_columns(columns.bits, first_tile, stop_tile, self._plan.window_words, work.words, work.tiles)
+        bounds = (area.rows.start, area.rows.stop, area.columns.start, area.columns.stop, area.diagonal)
+        n_found = self._scan(rows.bits, rows.totals, columns.totals, bounds, limits, self._plan, work)
+        return None if n_found == scan.OVERFLOW else work.found[:n_found].copy()
+
+    def _products(self, row_bits: Any, column_bits: Any, pairs: Pairs, weights: Weights) -> Integers:
+        records = np.zeros((len(pairs), record_length(self.n_planes)), np.int64)
+        first_word = self.layout.counted_start // 32
+        planes.exact_products(row_bits, column_bits, pairs, first_word, *weights, self.binary, records)
+        return records
+
+
+class CpuBackend(Backend):
+    """Counts on the processor, in as many threads as call it."""
+
+    name = "cpu"
+
+    def __init__(self, capacity: int = 2**18) -> None:
+        super().__init__(capacity)
+        self.device = f"CPU ({config.CPU_NAME or llvmlite.binding.get_host_cpu_name()})"
+
+    def counter(self, sample_index: Integers, trait: Trait, *, missing: bool) -> CpuCounter:
+        return CpuCounter(self.capacity, sample_index, trait, missing=missing)
+
+    def packed_bytes(self, cohort: Cohort) -> int:
+        positions = len(plan_layout(cohort.trait, COSTS).samples)
+        return cohort.n_variants * ((2 + has_missing_calls(cohort)) * positions // 8 + _TOTALS_BYTES)

@@ -1,0 +1,177 @@
+"""The vector routines that the CPU kernels are made of. Array arguments are followed by a flat index."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from gpuscan.backends import screen
+from gpuscan.backends.cpu.vectors import FLOATS, INT, INTS, LANES, Code, vector_code
+from gpuscan.backends.limits import Limits
+from gpuscan.backends.trace import Kind, Traced
+
+TILE = 32 * LANES
+"""The column SNPs that are counted at once, one to a bit of a vector."""
+RUN = 8
+"""Samples are added in runs of this many."""
+COUNTER_BITS = 8
+PIECE = (2**COUNTER_BITS - 1) // RUN * RUN
+"""The most samples that are counted in one go."""
+OFFSET_WORDS = 2
+"""A sample list's entries are in units of this many words, which x86 addressing scales for free."""
+
+
+@vector_code(types.int64)
+def count_bits(code: Code, word: Any) -> Any:
+    return code.call("llvm.ctpop.i64", word.type, word)
+
+
+@vector_code()
+def transpose_words(code: Code, source: Any, start: Any, target: Any, target_start: Any) -> None:
+    """From one word of each of 512 SNPs to 32 vectors, each with one sample's bit of every SNP."""
+    source, target = code.at(source, start), code.at(target, target_start)
+    for index, vector in enumerate(code.transpose_bits([code.load(source, LANES * row) for row in range(32)])):
+        code.store(vector, target, LANES * index)
+
+
+@vector_code()
+def write_run(code: Code, entries: Any, start: Any, patterns: Any, pattern: Any, base: Any) -> None:
+    """Write a row of `patterns`, each entry plus `base`."""
+    run = ir.VectorType(ir.IntType(16), RUN)
+    bases = code.splat(code.builder.trunc(base, run.element), run)
+    code.store(code.builder.add(code.load(patterns, code.times(pattern, RUN), run), bases), entries, start)
+
+
+@vector_code()
+def count_piece(
+    code: Code, tile: Any, window: Any, entries: Any, start: Any, stop: Any, tallies: Any, piece: Any
+) -> None:
+    """Count, for each of the tile's SNPs, its bits at the listed samples, and store one byte each.
+
+    The 512 counters are held bit by bit in eight vectors, so adding a sample costs two logic operations.
+    """
+    builder = code.builder
+    window = code.at(tile, window)
+    counter = [code.variable(INTS(None)) for _ in range(COUNTER_BITS)]
+    with cgutils.for_range_slice(builder, start, stop, start.type(RUN)) as (index, _):
+        run = code.at(entries, index)
+        offsets = (builder.zext(builder.load(code.at(run, entry)), index.type) for entry in range(RUN))
+        addends = [code.load(window, code.times(offset, OFFSET_WORDS)) for offset in offsets]
+        for place in counter:
+            bit = builder.load(place)
+            if len(addends) == 1:
+                bit, addends = builder.xor(bit, addends[0]), [builder.and_(bit, addends[0])]
+            else:
+                pairs, addends = zip(addends[::2], addends[1::2], strict=True), []
+                for pair in pairs:
+                    bit, carry = code.full_add(bit, *pair)
+                    addends.append(carry)
+            builder.store(bit, place)
+    tallies = code.at(tallies, code.times(piece, COUNTER_BITS * LANES))
+    for index, vector in enumerate(code.transpose_bits([builder.load(place) for place in counter])):
+        code.store(vector, tallies, LANES * index)
+
+
+@vector_code()
+def weigh_pieces(
+    code: Code,
+    tallies: Any,
+    weights: Any,
+    first: Any,
+    first_counted: Any,
+    stop: Any,
+    products: Any,
+    start: Any,
+    add: Any,
+) -> None:
+    """Store or add TILE counts and then TILE weighted sums, from the byte counts of some pieces."""
+    builder = code.builder
+    products = code.at(products, start)
+    with cgutils.for_range(builder, first.type(COUNTER_BITS)) as outer:
+        # Total k takes the lanes shifted down by k bytes, higher bytes and all; those are removed after.
+        counts, sums = ([code.variable(INTS(None)) for _ in range(4)] for _ in range(2))
+        for begin, end, counted in ((first, first_counted, False), (first_counted, stop, True)):
+            with cgutils.for_range(builder, end, start=begin) as piece:
+                vector = builder.add(code.times(builder.sub(piece.index, first), COUNTER_BITS), outer.index)
+                tally = code.load(tallies, code.times(vector, LANES))
+                weight = code.splat(builder.load(code.at(weights, piece.index)))
+                for byte in range(4):
+                    shifted = builder.lshr(tally, code.splat(8 * byte))
+                    builder.store(builder.add(builder.load(sums[byte]), builder.mul(shifted, weight)), sums[byte])
+                    if counted:
+                        builder.store(builder.add(builder.load(counts[byte]), shifted), counts[byte])
+        results = {}
+        for half, variables in enumerate((counts, sums)):
+            totals = [*map(builder.load, variables), INTS(None)]
+            for byte in range(4):
+                own = builder.sub(totals[byte], builder.shl(totals[byte + 1], code.splat(8)))
+                results[half * TILE + byte * COUNTER_BITS * LANES] = own
+        target = code.at(products, code.times(outer.index, LANES))
+        with builder.if_else(cgutils.is_true(builder, add)) as (adding, storing):
+            with adding:
+                for index, result in results.items():
+                    code.store(builder.add(result, code.load(target, index)), target, index)
+            with storing:
+                for index, result in results.items():
+                    code.store(result, target, index)
+
+
+@vector_code(types.int64)
+def sum_at_bits(code: Code, bits: Any, left: Any, other_bits: Any, right: Any, values: Any, n_words: Any) -> Any:
+    """Sum the 64-bit values at the places where both planes have a bit."""
+    builder = code.builder
+    wide = ir.VectorType(ir.IntType(64), 32)
+    total = code.variable(wide(None))
+    with cgutils.for_range(builder, n_words) as word:
+        both = builder.and_(
+            builder.load(code.at(code.at(bits, left), word.index)),
+            builder.load(code.at(code.at(other_bits, right), word.index)),
+        )
+        mask = builder.bitcast(both, ir.VectorType(ir.IntType(1), 32))
+        chosen = builder.select(mask, code.load(values, code.times(word.index, 32), wide), wide(None))
+        builder.store(builder.add(builder.load(total), chosen), total)
+    return code.call("llvm.vector.reduce.add.v32i64", wide.element, builder.load(total))
+
+
+@vector_code(types.int64, constants=2)
+def passing_lanes(
+    code: Code, binary: bool, n_planes: int, products: Any, start: Any, row_totals: Any, row: Any, column_totals: Any, column: Any, limits: Any
+) -> Any:
+    """Run the bounds on one row SNP and LANES column SNPs, and give a bit for each pair that passes."""
+    builder = code.builder
+    products, row_totals, column_totals = map(
+        code.at, (products, row_totals, column_totals), (start, row, column)
+    )
+
+    def grid(half: int) -> screen.Grid:
+        places = [[(2 * (a * n_planes + b) + half) * TILE for b in range(n_planes)] for a in range(n_planes)]
+        return [[Traced(code, code.load(products, place), "int") for place in line] for line in places]
+
+    def totals(read: Any) -> screen.Totals:
+        def field(index: int, kind: Kind = "float") -> Traced:
+            return Traced(code, builder.bitcast(read(index * TILE), INTS if kind == "int" else FLOATS), kind)
+
+        sums = [field(4 + plane, "float" if binary else "int") for plane in range(4)]
+        return screen.Totals([field(plane) for plane in range(4)], sums, field(8), field(9))
+
+    row_snp = totals(lambda index: code.splat(code.load(row_totals, index, INT)))
+    column_snps = totals(lambda index: code.load(column_totals, index))
+    table = screen.pair_table(grid(0), grid(1), row_snp, column_snps, binary)
+    constants = (builder.load(code.at(limits, index)) for index in range(len(Limits._fields)))
+    bounds = Limits(*(Traced(code, code.splat(constant, FLOATS), "float") for constant in constants))
+
+    mask = ir.IntType(LANES)
+    passing = code.variable(mask(-1))
+    done = builder.append_basic_block()
+    for margin in screen.MARGINS:
+        passed = builder.bitcast((margin(table, bounds, binary) >= 0).name, mask)
+        builder.store(builder.and_(builder.load(passing), passed), passing)
+        tighter = builder.append_basic_block()
+        builder.cbranch(cgutils.is_true(builder, builder.load(passing)), tighter, done).set_weights([1, 30])
+        builder.position_at_end(tighter)
+    builder.branch(done)
+    builder.position_at_end(done)
+    return builder.zext(builder.load(passing), start.type)
+

@@ -1,0 +1,84 @@
+"""Kernels on a block's planes, uint32[SNP, plane, word]: making them, and exact products of single pairs."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuscan.backends.cpu.instructions import count_bits, sum_at_bits
+from gpuscan.backends.layout import PADDING
+from gpuscan.jit import jit
+
+Bits = NDArray[np.uint32]
+
+
+@jit
+def pack_bits(
+    calls: NDArray[np.uint8], plane_codes: NDArray[np.uint8], source_columns: NDArray[np.int32], bits: Bits
+) -> None:
+    """Set a plane's bit at each position whose call has that plane's code."""
+    # With each call's two bits 32 apart, one shift and one OR add it to both halves of a word.
+    spread = np.zeros(4 * calls.shape[1] + 1, np.uint64)
+    places = np.empty(len(source_columns), np.uint32)
+    listed = np.zeros(bits.shape[2], np.uint64)
+    one, half = np.uint64(1), np.uint64(32)
+    for position, column in enumerate(source_columns):
+        places[position] = len(spread) - 1 if column == PADDING else column
+        listed[position // 32] |= np.uint64(column != PADDING) << np.uint64(position % 32)
+    for snp in range(len(calls)):
+        for byte in range(calls.shape[1]):
+            four = np.uint64(calls[snp, byte])
+            for slot in range(4):
+                code = four >> np.uint64(2 * slot)
+                spread[4 * byte + slot] = (code & one) | (code >> one & one) << half
+        for word in range(bits.shape[2]):
+            both = np.uint64(0)
+            for bit in range(32):
+                both |= spread[places[np.uint64(32 * word + bit)]] << np.uint64(bit)
+            high = both >> half
+            for plane in range(bits.shape[1]):
+                code = plane_codes[snp, plane]
+                bits[snp, plane, word] = listed[word] & (both if code & 1 else ~both) & (high if code & 2 else ~high)
+
+
+@jit
+def exact_products(
+    rows: Bits,
+    columns: Bits,
+    pairs: NDArray[np.int32],
+    first_word: int,
+    upper: Bits,
+    values: NDArray[np.int64],
+    squares: NDArray[np.int64],
+    binary: bool,
+    records: NDArray[np.int64],
+) -> None:
+    """Fill zeroed records as `PlaneCounter._products` describes them."""
+    n_planes, n_words = rows.shape[1:]
+    counted_values = values[32 * first_word :]
+    for index in range(len(pairs)):
+        row, column = pairs[index, 0], pairs[index, 1]
+        for a in range(n_planes):
+            for b in range(n_planes):
+                count = upper_count = 0
+                for word in range(np.uint64(first_word), np.uint64(n_words)):
+                    both = rows[row, a, word] & columns[column, b, word]
+                    count += count_bits(both)
+                    upper_count += count_bits(both & upper[word])
+                entry = 3 * (a * n_planes + b)
+                records[index, entry], records[index, entry + 1] = count, upper_count
+                if count and not binary:
+                    left = (row * n_planes + a) * n_words + first_word
+                    right = (column * n_planes + b) * n_words + first_word
+                    total = sum_at_bits(rows, left, columns, right, counted_values, n_words - first_word)
+                    records[index, entry + 2] = total
+        if n_planes == 3 and not binary:
+            high = low = 0
+            for word in range(first_word, n_words):
+                missing = np.int64(rows[row, 2, word] | columns[column, 2, word])
+                while missing:
+                    position = 32 * word + count_bits(~missing & (missing - 1))
+                    high += squares[position, 0]
+                    low += squares[position, 1]
+                    missing &= missing - 1
+            records[index, -2], records[index, -1] = high, low

@@ -1,0 +1,147 @@
+"""512-bit vectors in LLVM's language, for Numba intrinsics. LLVM lowers them to what the processor has."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from inspect import signature
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from gpuscan.backends.trace import Kind, Traced
+
+LANES = 16
+INT = ir.IntType(32)
+INTS = ir.VectorType(INT, LANES)
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
+
+def vector_code(returns: Any = types.void, constants: int = 0) -> Callable[[Callable[..., Any]], Any]:
+    """Make `write(code, *arguments)` callable from Numba. Arrays arrive as pointers, integers as 64 bits.
+
+    The first `constants` arguments must be known when the caller is compiled, and arrive as Python values.
+    """
+
+    def decorate(write: Callable[..., Any]) -> Any:
+        def typer(_context: Any, *argument_types: Any) -> Any:
+            def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+                def plain(kind: Any, value: Any) -> Any:
+                    if isinstance(kind, types.Array):
+                        return context.make_array(kind)(context, builder, value).data
+                    return context.cast(builder, value, kind, types.int64)
+
+                known = [kind.literal_value for kind in argument_types[:constants]]
+                arguments = map(plain, argument_types[constants:], values[constants:])
+                return write(Code(builder, context.codegen().magic_tuple()[2]), *known, *arguments)
+
+            return returns(*argument_types), generate
+
+        typer.__signature__ = signature(write)  # type: ignore[attr-defined]
+        return intrinsic(prefer_literal=constants > 0)(typer)
+
+    return decorate
+
+
+class Code:
+    """Writes vector instructions. It is also the `trace.Writer` of the screen's bounds."""
+
+    def __init__(self, builder: Any, features: str) -> None:
+        self.builder = builder
+        self.avx512 = "+avx512f" in features
+
+    def at(self, pointer: Any, index: Any) -> Any:
+        """The pointer `index` elements on."""
+        return self.builder.gep(pointer, [ir.IntType(64)(index) if isinstance(index, int) else index])
+
+    def times(self, value: Any, factor: int) -> Any:
+        return self.builder.mul(value, value.type(factor))
+
+    def load(self, pointer: Any, index: Any = 0, kind: Any = INTS) -> Any:
+        return self.builder.load(self.builder.bitcast(self.at(pointer, index), kind.as_pointer()), align=1)
+
+    def store(self, value: Any, pointer: Any, index: Any = 0) -> None:
+        self.builder.store(value, self.builder.bitcast(self.at(pointer, index), value.type.as_pointer()), align=1)
+
+    def splat(self, value: Any, kind: Any = INTS) -> Any:
+        """A vector with the value in every lane."""
+        if isinstance(value, int | float):
+            return kind([kind.element(value)] * kind.count)
+        first = self.builder.insert_element(kind(None), value, INT(0))
+        return self.builder.shuffle_vector(first, first, ir.VectorType(INT, kind.count)(None))
+
+    def variable(self, value: Any) -> Any:
+        """A value that a loop updates; LLVM keeps it in a register."""
+        return cgutils.alloca_once_value(self.builder, value)
+
+    def call(self, name: str, returns: Any, *arguments: Any) -> Any:
+        kind = ir.FunctionType(returns, [argument.type for argument in arguments])
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), arguments)
+
+    def full_add(self, a: Any, b: Any, c: Any) -> tuple[Any, Any]:
+        """Add three bits in each of the 512 places: the sums' low bits, and the carries."""
+        if self.avx512:
+            low, carry = (self.call("llvm.x86.avx512.pternlog.d.512", INTS, a, b, c, INT(table)) for table in (0x96, 0xE8))
+            return low, carry
+        odd = self.builder.xor(a, b)
+        return self.builder.xor(odd, c), self.builder.or_(self.builder.and_(a, b), self.builder.and_(odd, c))
+
+    def transpose_bits(self, vectors: Sequence[Any]) -> list[Any]:
+        """Swap bit j of each n-bit field of vector i with bit i of that field of vector j, for n vectors."""
+        builder, vectors = self.builder, list(vectors)
+        distance = len(vectors) // 2
+        while distance:
+            mask = self.splat(sum(1 << bit for bit in range(32) if not bit & distance))
+            others, shift = builder.not_(mask), self.splat(distance)
+            for index in range(len(vectors)):
+                if not index & distance:
+                    low, high = vectors[index], vectors[index + distance]
+                    vectors[index] = builder.or_(builder.and_(low, mask), builder.and_(builder.shl(high, shift), others))
+                    vectors[index + distance] = builder.or_(
+                        builder.and_(builder.lshr(low, shift), mask), builder.and_(high, others)
+                    )
+            distance //= 2
+        return vectors
+
+    def constant(self, value: float) -> Any:
+        return self.splat(float(np.float32(value)), FLOATS)
+
+    def apply(self, operation: str, kind: Kind, *operands: Any) -> Any:
+        builder = self.builder
+        if kind == "int":
+            return {"add": builder.add, "subtract": builder.sub}[operation](*operands)
+        match operation:
+            case "add" | "subtract" | "multiply" | "divide":
+                return getattr(builder, f"f{operation[:3]}")(*operands, flags=["contract"])
+            case "maximum" | "minimum":
+                return builder.select(builder.fcmp_ordered(">" if operation == "maximum" else "<", *operands), *operands)
+            case "greater_equal":
+                return builder.fcmp_ordered(">=", *operands)
+            case "if_true":
+                return builder.select(*operands, self.constant(0))
+            case "to_float":
+                return builder.sitofp(*operands, FLOATS)
+            case "sqrt":
+                return self.call("llvm.sqrt.v16f32", FLOATS, *operands)
+            case "log":
+                return self._log(*operands)
+            case "reciprocal" if self.avx512:
+                every_lane = ir.IntType(LANES)(-1)
+                return self.call("llvm.x86.avx512.rcp14.ps.512", FLOATS, *operands, FLOATS(None), every_lane)
+            case "reciprocal":
+                return builder.fdiv(self.constant(1), *operands)
+        raise NotImplementedError(operation)
+
+    def _log(self, positive: Any) -> Any:
+        """e ln 2 + 2 atanh((m - 1) / (m + 1)), with the mantissa m between the roots of 1/2 and 2."""
+        builder = self.builder
+        root_half = int(np.float32(0.5**0.5).view(np.int32))
+        bits = builder.bitcast(positive, INTS)
+        exponent = builder.ashr(builder.sub(bits, self.splat(root_half)), self.splat(23))
+        m = Traced(self, builder.bitcast(builder.sub(bits, builder.shl(exponent, self.splat(23))), FLOATS), "float")
+        z = (m - 1) / (m + 1)
+        w = z * z
+        series = z * (2 + w * (2 / 3 + w * (2 / 5 + w * (2 / 7 + w * (2 / 9)))))
+        return (Traced(self, exponent, "int").astype(np.float32) * np.log(2) + series).name
