@@ -14,15 +14,15 @@ extern "C" __global__ void __launch_bounds__(256) ceiling(u32* sink, int rounds)
     u32 total = 0;
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
     u32* smem = reinterpret_cast<u32*>(shared_memory());
-    for (int word = threadIdx.x; word < 320 * 32; word += blockDim.x) smem[word] = random_bits(word);
+    for (int word = threadIdx.x; word < 256 * 32; word += blockDim.x) smem[word] = random_bits(word);
     __syncthreads();
     const u64 matrix = shared_address(smem) >> 4 | 1ull << 16 | 64ull << 32 | 1ull << 62;
-    u32 counts[96] = {};
-    for (int round = 0; round < rounds; round += 3) {
+    u32 counts[64] = {};
+    for (int round = 0; round < rounds; round += 2) {
         wgmma_begin();
 #pragma unroll
         for (int step = 0; step < 8; ++step)
-            wgmma_and_popc(counts, matrix + step / 4 * 512 + step % 4 * 2, matrix + 1024 + step % 4 * 2);
+            wgmma_and_popc(counts, matrix + step / 4 * 512 + step % 4 * 2, matrix + 1024 + step % 4 * 2, true);
         wgmma_commit();
         wgmma_wait<1>();
     }

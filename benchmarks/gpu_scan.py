@@ -39,7 +39,9 @@ def main() -> None:
                 f"{rate:8.2e} {rate * samples:15.2e} {first['pairs_refined']:8} {first['seconds']}",
                 flush=True,
             )
-            cases.append({"samples": samples, "trait": trait, "missing_rate": missing_rate, "seconds": seconds})
+            cases.append(
+                {"samples": samples, "trait": trait, "missing_rate": missing_rate, "seconds": seconds}
+            )
     if arguments.json:
         record = {"device": backend.device, "ceiling": peak, "snps": arguments.snps, "cases": cases}
         arguments.json.write_text(json.dumps(record, indent=2))

@@ -23,11 +23,19 @@ from gpuscan.stats import critical_values
 BLOCK = 16384
 LOG10P_OF_A_FULL_SCAN = 6.6
 RIVALS = {
-    ("wgmma", 2, True): [(8, 1, 80, 4, 1), (8, 1, 96, 4, 1), (4, 2, 64, 4, 1), (4, 3, 48, 4, 1), (8, 2, 32, 4, 1), (4, 1, 64, 3, 2), (4, 1, 96, 2, 2), (4, 2, 32, 3, 2)],
-    ("wgmma", 2, False): [(4, 2, 48, 5, 1), (8, 1, 32, 5, 1), (4, 3, 24, 6, 1), (4, 1, 48, 3, 2)],
-    ("wgmma", 3, True): [(8, 1, 32, 3, 1), (4, 3, 16, 5, 1), (4, 1, 32, 3, 2)],
-    ("wgmma", 3, False): [(8, 1, 16, 4, 1), (4, 1, 16, 3, 2)],
-}  # fmt: skip
+    ("wgmma", 2, True): [
+        (8, 1, 64, 4, 1),
+        (8, 2, 32, 4, 1),
+        (4, 3, 48, 4, 1),
+        (4, 1, 64, 3, 2),
+        (4, 1, 48, 3, 2),
+    ],
+    ("wgmma", 2, False): [(8, 1, 48, 5, 1), (4, 2, 40, 6, 1), (4, 3, 24, 6, 1), (4, 1, 48, 3, 2)],
+    ("wgmma", 3, True): [(4, 3, 16, 5, 1), (4, 1, 32, 3, 2)],
+    ("wgmma", 3, False): [(4, 2, 16, 4, 1)],
+    ("mma", 2, True): [(4, 1, 64, 2, 2), (8, 1, 64, 2, 1), (4, 2, 32, 2, 2)],
+    ("mma", 3, True): [(4, 1, 32, 2, 2), (2, 2, 24, 2, 2)],
+}
 
 
 def variants_of(chosen: Variant) -> list[Variant]:
@@ -50,7 +58,9 @@ def main() -> None:
         options = InputOptions(pheno=random_trait(samples, binary))
         cohort = load_cohort(random_genotypes(2 * BLOCK, samples, missing_rate), options, threads=8)
         critical = critical_values(*[LOG10P_OF_A_FULL_SCAN] * 2, binary=binary, n_samples=samples, min_n=20)
-        chosen = [choose_variant(each, binary, 2 + bool(missing_rate), samples) for each in arguments.instruction]
+        chosen = [
+            choose_variant(each, binary, 2 + bool(missing_rate), samples) for each in arguments.instruction
+        ]
         variants = chosen if arguments.chosen_only else [v for each in chosen for v in variants_of(each)]
         with ThreadPoolExecutor() as pool:
             list(pool.map(partial(compiled_path, capability=backend.gpu.capability), variants))
@@ -58,7 +68,9 @@ def main() -> None:
         for variant in variants:
             check_variant(backend.gpu, variant)
             counter = CudaCounter(backend.gpu, variant, backend.capacity, cohort.sample_index, cohort.trait)
-            blocks = [pack_block(cohort, counter, half).packed for half in np.arange(2 * BLOCK).reshape(2, -1)]
+            blocks = [
+                pack_block(cohort, counter, half).packed for half in np.arange(2 * BLOCK).reshape(2, -1)
+            ]
             screen = partial(counter.screen, *blocks, area, critical)
             passed = len(screen())
             rate = area.size / median_seconds(screen, 5)

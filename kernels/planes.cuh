@@ -27,14 +27,14 @@ struct Bits {
     }
 };
 
-// One thread a word: blockIdx.x counts groups of SNPs, blockIdx.y chunks.
+// One thread a word: blockIdx.x counts groups of SNPs, blockIdx.y chunks. The last SNP fills the padding.
 extern "C" __global__ void pack(u32* gmem_words, int padded_snps, const u8* gmem_calls, int n_snps, int row_bytes,
                                 const u8* gmem_plane_codes, const int* gmem_source_columns, int n_words) {
-    const int snp = blockIdx.x * GROUP_SNPS + threadIdx.x % GROUP_SNPS;
+    const int place = blockIdx.x * GROUP_SNPS + threadIdx.x % GROUP_SNPS, snp = min(place, n_snps - 1);
     const int word = threadIdx.x / GROUP_SNPS;
     const int position = (blockIdx.y * CHUNK_WORDS + word) * 32;
     u32 low = 0, high = 0, listed = 0;
-    if (snp < n_snps && position < n_words * 32) {
+    if (position < n_words * 32) {
         const u8* gmem_row = gmem_calls + i64(snp) * row_bytes;
 #pragma unroll 8
         for (int bit = 0; bit < 32; ++bit) {
@@ -46,8 +46,8 @@ extern "C" __global__ void pack(u32* gmem_words, int padded_snps, const u8* gmem
         }
     }
     for (int plane = 0; plane < PLANES; ++plane) {
-        const int code = listed ? gmem_plane_codes[snp * PLANES + plane] : 0;
-        gmem_words[i64(blockIdx.y) * padded_snps * SNP_WORDS + word_in_chunk(snp, plane, word)] =
+        const int code = gmem_plane_codes[snp * PLANES + plane];
+        gmem_words[i64(blockIdx.y) * padded_snps * SNP_WORDS + word_in_chunk(place, plane, word)] =
             listed & (code & 1 ? low : ~low) & (code & 2 ? high : ~high);
     }
 }

@@ -28,6 +28,12 @@ DEVICE float fast_sqrt(float x) {
     return x;
 }
 
+// A selection that the compiler cannot turn into a branch or an indexed load.
+DEVICE u32 select(int condition, u32 if_true, u32 if_false) {
+    asm("{ .reg .pred p; setp.ne.s32 p, %2, 0; selp.b32 %0, %0, %1, p; }" : "+r"(if_true) : "r"(if_false), "r"(condition));
+    return if_true;
+}
+
 DEVICE i64 warp_sum(i64 x) {
     for (int distance = 16; distance > 0; distance /= 2) x += __shfl_xor_sync(~0u, x, distance);
     return x;
@@ -116,34 +122,33 @@ DEVICE void wgmma_wait() {
 // Keeps the compiler from moving a register's uses across a wgmma that is still writing it.
 DEVICE void pin_register(u32& x) { asm volatile("" : "+r"(x)::"memory"); }
 
-#define NAMES_24 "%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25"
-#define NAMES_32 NAMES_24 ",%26,%27,%28,%29,%30,%31,%32,%33"
-#define NAMES_48 NAMES_32 ",%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49"
-#define NAMES_64 NAMES_48 ",%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65"
-#define NAMES_80 NAMES_64 ",%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,%80,%81"
-#define NAMES_96 NAMES_80 ",%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95,%96,%97"
+#define NAMES_24 "%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26"
+#define NAMES_32 NAMES_24 ",%27,%28,%29,%30,%31,%32,%33,%34"
+#define NAMES_40 NAMES_32 ",%35,%36,%37,%38,%39,%40,%41,%42"
+#define NAMES_48 NAMES_40 ",%43,%44,%45,%46,%47,%48,%49,%50"
+#define NAMES_64 NAMES_48 ",%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65,%66"
 #define EIGHT(i) \
     "+r"(d[i]), "+r"(d[i + 1]), "+r"(d[i + 2]), "+r"(d[i + 3]), "+r"(d[i + 4]), "+r"(d[i + 5]), "+r"(d[i + 6]), "+r"(d[i + 7])
 #define COUNTS_24 EIGHT(0), EIGHT(8), EIGHT(16)
 #define COUNTS_32 COUNTS_24, EIGHT(24)
-#define COUNTS_48 COUNTS_32, EIGHT(32), EIGHT(40)
+#define COUNTS_40 COUNTS_32, EIGHT(32)
+#define COUNTS_48 COUNTS_40, EIGHT(40)
 #define COUNTS_64 COUNTS_48, EIGHT(48), EIGHT(56)
-#define COUNTS_80 COUNTS_64, EIGHT(64), EIGHT(72)
-#define COUNTS_96 COUNTS_80, EIGHT(80), EIGHT(88)
 
-// 64 x N counts over 256 samples. The descriptors are listed as outputs only to be numbered first.
-#define DEFINE_WGMMA(N, REGISTERS)                                                                            \
-    DEVICE void wgmma_and_popc(u32(&d)[REGISTERS], u64 a, u64 b) {                                            \
-        asm volatile("wgmma.mma_async.sync.aligned.m64n" #N "k256.s32.b1.b1.and.popc {" NAMES_##REGISTERS "}" \
-                     ", %0, %1, 1;"                                                                           \
-                     : "+l"(a), "+l"(b), COUNTS_##REGISTERS);                                                 \
+// 64 x N counts over 256 samples, added to d or replacing it. The inputs are listed as outputs only to
+// be numbered first.
+#define DEFINE_WGMMA(N, REGISTERS)                                                                             \
+    DEVICE void wgmma_and_popc(u32(&d)[REGISTERS], u64 a, u64 b, int add) {                                    \
+        asm volatile("{ .reg .pred add; setp.ne.s32 add, %2, 0;"                                               \
+                     " wgmma.mma_async.sync.aligned.m64n" #N "k256.s32.b1.b1.and.popc {" NAMES_##REGISTERS "}" \
+                     ", %0, %1, add; }"                                                                        \
+                     : "+l"(a), "+l"(b), "+r"(add), COUNTS_##REGISTERS);                                       \
     }
 DEFINE_WGMMA(48, 24)
 DEFINE_WGMMA(64, 32)
+DEFINE_WGMMA(80, 40)
 DEFINE_WGMMA(96, 48)
 DEFINE_WGMMA(128, 64)
-DEFINE_WGMMA(160, 80)
-DEFINE_WGMMA(192, 96)
 
 #endif
 #endif

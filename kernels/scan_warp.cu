@@ -63,20 +63,28 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) scan(const 
         WarpTile own(threadIdx.x / 32);
         fetch(0);
         int step = 0;
+        const Segment* gmem_segment = job.segments;
+        auto count_until = [&](int end_step) {
 #pragma unroll 1
-        for (int index = 0; index < job.n_segments; ++index) {
-            const Segment segment = job.segments[index];
+            while (step < end_step) {
+                const Segment segment = *gmem_segment++;
 #pragma unroll 1
-            for (; step < segment.end_step; ++step) {
-                const int chunk = step / CHUNK_STEPS, word = step % CHUNK_STEPS * STEP_WORDS;
-                if (word == 0) {
-                    swap_stages();
-                    fetch(chunk + 1);
+                for (; step < segment.end_step; ++step) {
+                    const int chunk = step / CHUNK_STEPS, word = step % CHUNK_STEPS * STEP_WORDS;
+                    if (word == 0) {
+                        swap_stages();
+                        fetch(chunk + 1);
+                    }
+                    multiply(own, smem[chunk % 2], word);
                 }
-                multiply(own, smem[chunk % 2], word);
+                own.end_segment(segment.factor);
             }
-            own.end_segment(segment);
+        };
+        if (!BINARY) {
+            count_until(job.counted_step);
+            own.for_each_count([](u32& count, u32&) { count = 0; });
         }
+        count_until(job.n_steps);
         swap_stages();
         own.screen(job, tile, smem[job.n_chunks % 2]);
         __syncthreads();

@@ -40,19 +40,25 @@ DEVICE void produce(const Job& job, Ring& smem) {
         bulk_copy(to.columns, gmem_columns, sizeof to.columns, &smem.filled[slot.index]);
         slot.advance();
     };
+    // Long operands fit the L2 cache only while all blocks are at about the same chunk. The wait is bounded,
+    // since nothing promises that the other blocks are running, and no result depends on it.
+    auto keep_pace = [&](u32 tiles_begun) {
+        if (!job.paced) return;
+        atomicAdd(&job.tallies[2], 1ull);
+        for (int poll = 0; poll < 24 && *static_cast<volatile u64*>(&job.tallies[2]) < tiles_begun; ++poll) {}
+    };
     for_each_tile(job, [&](Tile tile) {
 #pragma unroll 1
         for (int chunk = 0; chunk < job.n_chunks; ++chunk)
             fill(smem.stages[slot.index].bits, job.rows.chunk(chunk, tile.row), job.columns.chunk(chunk, tile.column));
         fill(smem.stages[slot.index].totals, job.row_totals + tile.row, job.column_totals + tile.column);
-    });
+    }, keep_pace);
 }
 
 DEVICE void consume(const Job& job, Ring& smem, int warp) {
     const WarpTile place(warp);
     const u32 first_rows = matrix_start(smem.stages[0].bits.rows + place.row / 64 * 64 * SNP_WORDS);
     const u32 first_columns = matrix_start(smem.stages[0].bits.columns + place.column * SNP_WORDS);
-    Segment coming = job.segments[0];
     Slot next;
     auto acquire = [&]() {
         const int index = next.index;
@@ -66,33 +72,43 @@ DEVICE void consume(const Job& job, Ring& smem, int warp) {
     for_each_tile(job, [&](Tile tile) {
         WarpTile own(warp);
         auto pin = [&]() { own.for_each_count([](u32& count, u32&) { pin_register(count); }); };
-        int step = 0, stage = 0;
+        const Segment* gmem_segment = job.segments;
+        Segment segment = gmem_segment[0], coming = gmem_segment[1];
+        int stage = 0;
+        pin();
 #pragma unroll 1
-        for (int index = 0; index < job.n_segments; ++index) {
-            const Segment segment = coming;
-            coming = job.segments[index + 1 < job.n_segments ? index + 1 : 0];
-            pin();
-#pragma unroll 1
-            for (; step < segment.end_step; ++step) {
-                const u32 previous = stage, in_chunk = u32(step) % CHUNK_STEPS;
-                if (in_chunk == 0) stage = acquire();
+        for (int first_step = 0; first_step < job.n_steps; first_step += CHUNK_STEPS) {
+            const int previous = stage;
+            stage = acquire();
+#pragma unroll
+            for (int in_chunk = 0; in_chunk < CHUNK_STEPS; ++in_chunk) {
+                const int step = first_step + in_chunk;
+                if (in_chunk > 0 && step == job.n_steps) break;
                 const u32 offset = stage * STAGE_PIECES + in_chunk * STEP_PIECES;
                 wgmma_begin();
 #pragma unroll
                 for (int plane = 0; plane < PLANES; ++plane)
                     wgmma_and_popc(own.counts[plane],
                                    matrix_descriptor(first_rows + offset + plane * PLANE_PIECES, PLANES * PLANE_PIECES),
-                                   matrix_descriptor(first_columns + offset, PLANE_PIECES));
+                                   matrix_descriptor(first_columns + offset, PLANE_PIECES),
+                                   step != 0 && (BINARY || step != job.counted_step));
                 wgmma_commit();
                 if (in_chunk == 0 && step > 0) {
                     wgmma_wait<1>();
                     release(previous);
                 }
+                if (step + 1 == segment.end_step) {
+                    wgmma_wait<0>();
+                    pin();
+                    own.end_segment(segment.factor);
+                    pin();
+                    segment = coming;
+                    coming = (++gmem_segment)[1];
+                }
             }
-            wgmma_wait<0>();
-            pin();
-            own.end_segment(segment);
         }
+        wgmma_wait<0>();
+        pin();
         release(stage);
         stage = acquire();
         own.screen(job, tile, smem.stages[stage]);

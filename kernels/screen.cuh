@@ -8,6 +8,7 @@ struct Limits {
     float case_share, pearson_weight, case_weight, control_weight;
 };
 
+// See screen_totals in gpuscan/backends/records.py.
 struct alignas(16) Totals {
     float counts[4];
 #if BINARY
@@ -39,10 +40,10 @@ struct Job {
     const struct Segment* segments;
     Suspect* suspects;  // pairs past the coarse bound
     int* candidates;    // pairs past the fine bound too
-    u64* tallies;       // how many of each, counted on past the capacities
+    u64* tallies;       // how many of each, counted on past the capacities; then the tiles begun
     int suspect_capacity, candidate_capacity;
     int row_begin, row_end, column_begin, column_end, diagonal;
-    int n_segments, n_chunks, band;
+    int counted_step, n_steps, n_chunks, band, paced;
     Limits limits;
 
     DEVICE void suspect(int row, int column, const Products& products) const {

@@ -24,11 +24,11 @@ union Stage {
 };
 
 // Counts run on through the segments, so by Abel's summation one multiply-add at each end gives the
-// weighted sum: `factor` is this segment's weight less the next one's.
-struct alignas(16) Segment {
+// weighted sum: `factor` is this segment's weight less the next one's. They start from zero once more,
+// at job.counted_step.
+struct alignas(8) Segment {
     int end_step;
     u32 factor;
-    int restart;  // the counted segments come next
 };
 
 struct Tile {
@@ -36,13 +36,15 @@ struct Tile {
 };
 
 // Calls visit(tile) for this block's share. Tiles go in bands of rows, so that those
-// in progress at one time form a square and share the most operands in the L2 cache.
-template <typename Visit>
-DEVICE void for_each_tile(const Job& job, Visit visit) {
+// in progress at one time form a square and share the most operands in the L2 cache. Before each,
+// pace(n) is told how many tiles all blocks will have begun by the end of this round.
+template <typename Visit, typename Pace>
+DEVICE void for_each_tile(const Job& job, Visit visit, Pace pace) {
     const int top = job.row_begin / GROUP_SNPS * GROUP_SNPS, left = job.column_begin / GROUP_SNPS * GROUP_SNPS;
     const int down = (job.row_end - top + TILE_ROWS - 1) / TILE_ROWS;
     const int across = (job.column_end - left + TILE_COLUMNS - 1) / TILE_COLUMNS;
     for (u32 index = blockIdx.x; index < down * across; index += gridDim.x) {
+        pace(min(index - blockIdx.x + gridDim.x, u32(down * across)));
         const u32 band = index / (job.band * across), within = index % (job.band * across);
         const u32 height = min(job.band, int(down - band * job.band));
         const Tile tile{int(top + (band * job.band + within % height) * TILE_ROWS), int(left + within / height * TILE_COLUMNS)};
@@ -50,10 +52,20 @@ DEVICE void for_each_tile(const Job& job, Visit visit) {
     }
 }
 
-// four[index], without the run-time index that would move the array out of registers.
-DEVICE u32 pick(const u32* four, int index) {
-    const u32 a = four[0], b = four[1], c = four[2], d = four[3];
-    return index & 2 ? (index & 1 ? d : c) : (index & 1 ? b : a);
+template <typename Visit>
+DEVICE void for_each_tile(const Job& job, Visit visit) {
+    for_each_tile(job, visit, [](u32) {});
+}
+
+// What a thread holds: a pair is a group of columns and one of its four corners.
+constexpr int THREAD_PAIRS = COLUMN_GROUPS * 4;
+
+// values(pair), by a tree of selections: a run-time index would move the accumulators out of registers.
+template <int FIRST = 0, int SPAN = 32, typename Values>
+DEVICE u32 pick(Values values, int pair) {
+    if constexpr (SPAN == 1) return values(FIRST);
+    else if constexpr (FIRST + SPAN / 2 >= THREAD_PAIRS) return pick<FIRST, SPAN / 2>(values, pair);
+    else return select(pair & SPAN / 2, pick<FIRST + SPAN / 2, SPAN / 2>(values, pair), pick<FIRST, SPAN / 2>(values, pair));
 }
 
 struct WarpTile {
@@ -64,15 +76,6 @@ struct WarpTile {
 
     DEVICE explicit WarpTile(int warp) : row(warp % ROW_WARPS * WARP_ROWS), column(warp / ROW_WARPS * WARP_COLUMNS) {}
 
-    DEVICE void end_segment(const Segment& segment) {
-        if (SHARED_REGISTER) {
-            if (segment.factor) for_each_count([&](u32& count, u32&) { count *= 0x10001; });
-            return;
-        }
-        for_each_count([&](u32& count, u32& sum) { sum += count * segment.factor; });
-        if (segment.restart) for_each_count([](u32& count, u32&) { count = 0; });
-    }
-
     template <typename Visit>
     DEVICE void for_each_count(Visit visit) {
 #pragma unroll
@@ -81,46 +84,49 @@ struct WarpTile {
             for (int index = 0; index < FRAGMENT; ++index) visit(counts[plane][index], sums[plane][index]);
     }
 
-    DEVICE Products products(int group, int corner) const {
-        Products pair;
+    DEVICE void end_segment(u32 factor) {
+        if (!SHARED_REGISTER) for_each_count([&](u32& count, u32& sum) { sum += count * factor; });
+        else if (factor) for_each_count([](u32& count, u32&) { count *= 0x10001; });
+    }
+
+    // read(values) gives values(pair) for the pair that is wanted.
+    template <typename Read>
+    DEVICE Products products(Read read) const {
+        Products products;
 #pragma unroll
         for (int a = 0; a < PLANES; ++a)
 #pragma unroll
             for (int b = 0; b < PLANES; ++b) {
-                const int first = (group * PLANES + b) * 4;
-                const u32 count = pick(&counts[a][first], corner);
-                pair.counts[a][b] = SHARED_REGISTER ? count & 0xffff : count;
-                pair.sums[a][b] = SHARED_REGISTER ? count >> 16 : pick(&sums[a][first], corner);
+                auto index = [&](int pair) { return (pair / 4 * PLANES + b) * 4 + pair % 4; };
+                const u32 count = read([&](int pair) { return counts[a][index(pair)]; });
+                products.counts[a][b] = SHARED_REGISTER ? count & 0xffff : count;
+                products.sums[a][b] = SHARED_REGISTER ? count >> 16 : read([&](int pair) { return sums[a][index(pair)]; });
             }
-        return pair;
+        return products;
     }
 
     DEVICE void screen(const Job& job, Tile tile, const Stage& smem) const {
-        const int lane = threadIdx.x % 32, first_row = row + lane / 4;
-        const Totals row_totals[2] = {smem.totals.rows[first_row], smem.totals.rows[first_row + 8]};
+        const int lane = threadIdx.x % 32;
+        auto row_of = [&](int pair) { return row + lane / 4 + (pair & 2) * 4; };
+        auto column_of = [&](int pair) { return column + lane % 4 * 2 + pair / 4 * GROUP_SNPS + (pair & 1); };
+
+        // The rough bound is straight-line code that only gathers sign bits.
+        static_assert(THREAD_PAIRS <= 32, "a bit for each pair");
+        u32 failed = ~0u;
 #pragma unroll
-        for (int group = 0; group < COLUMN_GROUPS; ++group) {
-            const int first_column = column + group * GROUP_SNPS + lane % 4 * 2;
-            // Four margins to a branch, so that their instructions can interleave.
-            float margins[4];
-#pragma unroll
-            for (int corner = 0; corner < 4; ++corner)
-                margins[corner] = rough_margin(products(group, corner), row_totals[corner / 2],
-                                               smem.totals.columns[first_column + corner % 2], job.limits);
-            if (fmaxf(fmaxf(margins[0], margins[1]), fmaxf(margins[2], margins[3])) < 0) continue;
-            u32 passed = 0;
-#pragma unroll
-            for (int corner = 0; corner < 4; ++corner)
-                passed |= u32(margins[corner] >= 0) << corner;
-            // One copy of the longer bound serves the four, and each lane takes its own pairs in turn.
+        for (int pair = THREAD_PAIRS - 1; pair >= 0; --pair) {
+            const float margin = rough_margin(products([&](auto values) { return values(pair); }),
+                                              smem.totals.rows[row_of(pair)], smem.totals.columns[column_of(pair)], job.limits);
+            failed = __funnelshift_l(__float_as_uint(margin), failed, 1);
+        }
+
+        // The coarse bound stands once, which keeps the kernel in the instruction cache.
 #pragma unroll 1
-            for (; passed; passed &= passed - 1) {
-                const int corner = __ffs(passed) - 1;
-                const int pair_row = first_row + corner / 2 * 8, pair_column = first_column + corner % 2;
-                const Products pair = products(group, corner);
-                if (coarse_margin(pair, smem.totals.rows[pair_row], smem.totals.columns[pair_column], job.limits) >= 0)
-                    job.suspect(tile.row + pair_row, tile.column + pair_column, pair);
-            }
+        for (u32 passed = ~failed; passed; passed &= passed - 1) {
+            const int pair = __ffs(passed) - 1;
+            const Products own = products([&](auto values) { return pick(values, pair); });
+            if (coarse_margin(own, smem.totals.rows[row_of(pair)], smem.totals.columns[column_of(pair)], job.limits) >= 0)
+                job.suspect(tile.row + row_of(pair), tile.column + column_of(pair), own);
         }
     }
 };

@@ -24,7 +24,9 @@ class Scenario:
     def scores(self):
         cohort = self.cohort
         genotypes = self.genotypes[np.ix_(cohort.variant_index, cohort.sample_index)]
-        scores = brute_force.score_all(genotypes, cohort.trait.values, cohort.trait.upper, cohort.trait.binary)
+        scores = brute_force.score_all(
+            genotypes, cohort.trait.values, cohort.trait.upper, cohort.trait.binary
+        )
         # On 1 df the tail goes with the statistic's root, which would blow up a rounded zero to 1e-8.
         scores.loc[scores["INT_STAT"] < 1e-12, "INT_LOG10P"] = 0.0
         return scores

@@ -20,7 +20,9 @@ def assert_equals_brute_force(found, case, top=60, max_p=1.0):
     for hits, column in ((found.joint, "LOG10P"), (found.interaction, "INT_LOG10P")):
         ranked = case.ranked(column)
         expected = ranked[ranked[column] >= -np.log10(max_p)][:top]
-        assert hits[["first", "second"]].tolist() == list(zip(expected["first"], expected["second"], strict=True))
+        assert hits[["first", "second"]].tolist() == list(
+            zip(expected["first"], expected["second"], strict=True)
+        )
         for name in COLUMNS:
             np.testing.assert_allclose(hits[name], expected[name], rtol=1e-6, atol=1e-9, err_msg=name)
 
@@ -72,8 +74,6 @@ def test_several_tiles_and_a_pilot(make_backend, binary):
     found = run(case, make_backend(), top=300)
     for hits, expected in ((found.joint, reference.joint), (found.interaction, reference.interaction)):
         assert hits[["first", "second"]].tolist() == expected[["first", "second"]].tolist()
-
-
 
 
 @pytest.mark.parametrize("name", ["few_samples-binary-missing", "few_samples-rint-missing"])

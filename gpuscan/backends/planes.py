@@ -13,12 +13,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.backends.base import GENOTYPE_CODES, Area, Counter, Pairs
+from gpuscan.backends.base import Area, Counter, Pairs
 from gpuscan.backends.layout import PADDING, Costs, Integers, plan_layout
 from gpuscan.backends.limits import limits_for
-from gpuscan.backends.screen import fill_table, totals_dtype
+from gpuscan.backends.records import COUNT, SUM, UPPER, exact_cells, plane_codes, screen_totals, snp_totals
 from gpuscan.errors import InputError
-from gpuscan.io.genotypes import MISSING
 from gpuscan.stats import Critical, Tables
 
 if TYPE_CHECKING:
@@ -27,7 +26,6 @@ if TYPE_CHECKING:
 MAX_SAMPLES = 2**24
 """The screen holds counts in float32."""
 
-_COUNT, _UPPER, _SUM = range(3)
 _SQUARE_MARGIN = 1e-6
 
 
@@ -47,9 +45,9 @@ class Planes:
 
     bits: Any
     totals: Any
-    """The screen's `totals_dtype` records."""
+    """See `records.screen_totals`."""
     exact_totals: Integers
-    """Shape (variants, planes + 1, 3): count, upper count and sum, the commonest genotype first."""
+    """See `records.snp_totals`."""
 
 
 class PlaneCounter(Counter[Planes]):
@@ -68,6 +66,7 @@ class PlaneCounter(Counter[Planes]):
         squares, self._square_units = _two_limbs(np.square(layout.values))
         self._all_squares = squares.sum(axis=0)
         self._grand_totals = np.array([len(values), trait.upper.sum(), 0 if self.binary else values.sum()])
+        self._rounded_grand_totals = np.array([*self._grand_totals[:SUM], layout.rounded.sum()])
         self._weights = Weights(
             self._to_device(np.packbits(layout.arrange(trait.upper), bitorder="little").view(np.uint32)),
             self._to_device(layout.arrange(values)),
@@ -84,7 +83,7 @@ class PlaneCounter(Counter[Planes]):
         """Set a plane's bit at each position whose call has that plane's code."""
 
     @abstractmethod
-    def _pack_totals(self, totals: NDArray[np.void]) -> Any:
+    def _pack_totals(self, totals: NDArray[np.uint32]) -> Any:
         """Put the totals in the form that the screen kernel reads."""
 
     @abstractmethod
@@ -93,66 +92,44 @@ class PlaneCounter(Counter[Planes]):
 
     @abstractmethod
     def _products(self, row_bits: Any, column_bits: Any, pairs: Pairs, weights: Weights) -> Integers:
-        """Per pair: count, upper count and sum for each two planes, then the missing samples' squares."""
+        """A record for each pair; see `records.record_length`."""
 
     def pack(self, calls: NDArray[np.uint8], genotype_counts: NDArray[np.integer]) -> Planes:
-        codes = np.array(GENOTYPE_CODES, np.uint8)
-        plane_codes = np.full((len(calls), self.n_planes), MISSING, np.uint8)
-        plane_codes[:, :2] = codes[np.argsort(-genotype_counts[:, codes], axis=1, kind="stable")[:, 1:]]
-        bits = self._pack_bits(calls, plane_codes)
-
-        exact, missing_squares = self._own_totals(bits, len(calls), self._weights)
-        exact[:, 0] += self._grand_totals
-        totals = np.zeros(len(calls), totals_dtype(self.binary))
-        totals["counts"][:, : self.n_planes + 1] = exact[..., _COUNT]
+        bits = self._pack_bits(
+            calls, plane_codes(genotype_counts.astype(np.int64, copy=False), self.n_planes)
+        )
+        with_itself = np.arange(len(calls), dtype=np.int32).repeat(2).reshape(-1, 2)
+        records = self._products(bits, bits, with_itself, self._weights)
+        exact = snp_totals(records, self._grand_totals, self.n_planes)
         if self.binary:
-            totals["sums"][:, : self.n_planes + 1] = exact[..., _UPPER]
+            sums, squares = exact[:, UPPER], np.zeros((len(calls), 2))
         else:
-            rounded = self._own_totals(bits, len(calls), self._rounded_weights)[0][..., _SUM]
-            rounded[:, 0] += self.layout.rounded.sum()
-            totals["sums"][:, : self.n_planes + 1] = rounded
-            present = self._squares(self._all_squares - missing_squares)
-            totals["present_squares"] = present * (1 - _SQUARE_MARGIN)
-            totals["missing_squares"] = self._squares(missing_squares) * (1 + _SQUARE_MARGIN)
-        return Planes(bits, self._pack_totals(totals), exact)
+            rounded = self._products(bits, bits, with_itself, self._rounded_weights)
+            sums = snp_totals(rounded, self._rounded_grand_totals, self.n_planes)[:, SUM]
+            present, missing = (
+                self._squares(self._all_squares - records[:, -2:]),
+                self._squares(records[:, -2:]),
+            )
+            squares = np.stack([present * (1 - _SQUARE_MARGIN), missing * (1 + _SQUARE_MARGIN)], axis=1)
+        return Planes(
+            bits, self._pack_totals(screen_totals(exact[:, COUNT], sums, squares, self.binary)), exact
+        )
 
     def screen(self, rows: Planes, columns: Planes, area: Area, critical: Critical) -> Pairs | None:
         return self._screen(rows, columns, area, limits_for(critical, self.layout, self.binary))
 
     def tables(self, rows: Planes, columns: Planes, pairs: Pairs) -> Tables:
-        products, missing_squares = self._split(self._products(rows.bits, columns.bits, pairs, self._weights))
-        cells = fill_table(
-            list(np.moveaxis(products, 0, 2)),
-            list(np.moveaxis(rows.exact_totals[pairs[:, 0]], 0, 1)),
-            list(np.moveaxis(columns.exact_totals[pairs[:, 1]], 0, 1)),
-        )
-        counts, upper, sums = np.array(cells).transpose(3, 2, 0, 1)
-        counts, upper = counts.astype(np.int32, order="C"), upper.astype(np.int32, order="C")
+        records = self._products(rows.bits, columns.bits, pairs, self._weights)
+        cells = exact_cells(records, pairs, rows.exact_totals, columns.exact_totals, self.n_planes)
+        counts, upper = cells[COUNT].astype(np.int32), cells[UPPER].astype(np.int32)
         if self.binary:
             return Tables(counts, upper, None, None)
-        squares = self._squares(self._all_squares - missing_squares)
-        return Tables(counts, upper, np.multiply(sums, self._unit, order="C"), squares)
-
-    def _own_totals(self, bits: Any, n_variants: int, weights: Weights) -> tuple[Integers, Integers]:
-        """Each plane's totals from its product with itself, behind minus their sum."""
-        with_itself = np.arange(n_variants, dtype=np.int32).repeat(2).reshape(-1, 2)
-        products, missing_squares = self._split(self._products(bits, bits, with_itself, weights))
-        totals = np.zeros((n_variants, self.n_planes + 1, 3), np.int64)
-        for plane in range(self.n_planes):
-            totals[:, plane + 1] = products[:, plane, plane]
-            totals[:, 0] -= products[:, plane, plane]
-        return totals, missing_squares
-
-    def _split(self, records: Integers) -> tuple[Integers, Integers]:
-        return records[:, :-2].reshape(-1, self.n_planes, self.n_planes, 3), records[:, -2:]
+        return Tables(
+            counts, upper, cells[SUM] * self._unit, self._squares(self._all_squares - records[:, -2:])
+        )
 
     def _squares(self, limbs: Integers) -> NDArray[np.float64]:
         return limbs[:, 0] * self._square_units[0] + limbs[:, 1] * self._square_units[1]
-
-
-def record_length(n_planes: int) -> int:
-    """The number of integers that `PlaneCounter._products` gives for a pair."""
-    return 3 * n_planes**2 + 2
 
 
 def _fixed_point_unit(values: NDArray[np.float64]) -> float:

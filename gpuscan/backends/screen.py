@@ -33,24 +33,21 @@ class Totals(NamedTuple):
     missing_squares: Value
 
 
-def totals_dtype(binary: bool) -> np.dtype[np.void]:
-    """The record of `Totals` that the kernels read. Cases are exact as floats; the trait's sums are not."""
-    return np.dtype(
-        [
-            ("counts", np.float32, 4),
-            ("sums", np.float32 if binary else np.int32, 4),
-            ("present_squares", np.float32),
-            ("missing_squares", np.float32),
-            ("padding", np.float32, 2),
-        ]
-    )
+def fill_table(products: Value, row_totals: Value, column_totals: Value, table: Value) -> None:
+    """Complete the 3x3 table from the planes' products: the commonest genotypes have what is left.
 
-
-def fill_table(products: Grid, row_totals: Sequence[Value], column_totals: Sequence[Value]) -> Grid:
-    """Complete the 3x3 table from the planes' products: the commonest genotypes have what is left."""
-    rows = [[row_totals[plane + 1] - _total(line), *line[:2]] for plane, line in enumerate(products)]
-    commonest = [column_totals[b] - _total(row[b] for row in rows) for b in range(3)]
-    return [commonest, *rows[:2]]
+    Numba compiles this too, for the exact tables.
+    """
+    for b in range(3):
+        table[0][b] = column_totals[b]
+    for a in range(len(products)):
+        rest = row_totals[a + 1]
+        for b in range(len(products)):
+            rest = rest - products[a][b]
+        for b, value in enumerate((rest, products[a][0], products[a][1])):
+            table[0][b] = table[0][b] - value
+            if a < 2:
+                table[a + 1][b] = value
 
 
 class Cell(NamedTuple):
@@ -74,8 +71,9 @@ class Table:
 
 def pair_table(counts: Grid, sums: Grid, row: Totals, column: Totals, binary: bool) -> Table:
     """Build a pair's table from its integer products: 2x2 of them, or 3x3 with the missing plane."""
-    n = fill_table(_floats(counts), row.counts, column.counts)
-    s = fill_table(_floats(sums) if binary else sums, row.sums, column.sums)
+    n, s = ([[None] * 3 for _ in range(3)] for _ in range(2))
+    fill_table(_floats(counts), row.counts, column.counts, n)
+    fill_table(_floats(sums) if binary else sums, row.sums, column.sums, s)
 
     def cell(count: Value, total: Value) -> Cell:
         return Cell(count, total.astype(np.float32))

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from gpuscan.backends.base import Counter
 from gpuscan.cohort import Cohort
+from gpuscan.engine.ranking import MAX_VARIANTS
+from gpuscan.errors import InputError
 
 _MAX_BLOCKS = 400
 _SMALLEST_BLOCK = 512
@@ -35,6 +37,10 @@ def split_variants(
     n_variants: int, counter: Counter[Any], threads: int, block_size: int | None
 ) -> list[NDArray[np.int64]]:
     """Cut the variants into consecutive blocks: enough to keep every thread busy, few enough for dask."""
+    if n_variants > MAX_VARIANTS:
+        raise InputError(
+            f"{n_variants:,} SNPs are more than the limit of {MAX_VARIANTS:,}. Filter or prune them."
+        )
     if block_size is None:
         shared_out = -(-n_variants // (isqrt(8 * threads) * _SMALLEST_BLOCK)) * _SMALLEST_BLOCK
         block_size = max(min(counter.block_size, shared_out), -(-n_variants // _MAX_BLOCKS))

@@ -12,6 +12,8 @@ from gpuscan.stats import SCORE_DTYPE
 HIT_DTYPE = np.dtype([("first", "<i4"), ("second", "<i4"), *(each for each in SCORE_DTYPE.descr if each[0])])
 RANKED_BY = ("LOG10P", "INT_LOG10P")
 KEY_BITS = 30
+MAX_VARIANTS = 2**26
+"""So that a float numbers every pair exactly."""
 
 Hits = NDArray[np.void]
 
@@ -41,7 +43,7 @@ class Ranking:
         batches = tuple(batch for batch in batches if len(batch))
         n_pending = self.n_pending + sum(map(len, batches))
         grown = replace(self, pending=self.pending + batches, n_pending=n_pending)
-        return grown.settled() if self.limit and n_pending > len(self.rows) // 8 else grown
+        return grown.settled() if self.limit and n_pending > len(self.rows) // 32 else grown
 
     def settled(self) -> Ranking:
         """Sort everything in: best first, ties in the order of the input, each pair once."""
@@ -50,8 +52,9 @@ class Ranking:
         # As plain bytes, rows are copied whole and not field by field.
         raw = np.concatenate([batch.view(f"V{HIT_DTYPE.itemsize}") for batch in (self.rows, *self.pending)])
         rows = raw.view(HIT_DTYPE)
-        pair = rows["first"].astype(np.int64) << 32 | rows["second"]
-        order = np.lexsort((pair, -sort_key(rows[self.column])))
+        pair = rows["first"] * float(MAX_VARIANTS) + rows["second"]
+        # Complex numbers sort by both parts in turn, and the stable sort is quick on what is in order already.
+        order = np.argsort(1j * pair - sort_key(rows[self.column]), kind="stable")
         order = order[np.diff(pair[order], prepend=-1) != 0][: self.limit]
         return replace(self, rows=raw[order].view(HIT_DTYPE), pending=(), n_pending=0)
 

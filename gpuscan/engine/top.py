@@ -23,7 +23,7 @@ from gpuscan.engine.blocks import pack_block, split_variants, useful_threads
 from gpuscan.engine.ranking import Hits, Ranking, sort_key
 from gpuscan.engine.search import Cutoffs, Found, Goal, search
 
-_SMALLEST_PILOT = 160
+_SMALLEST_PILOT = 24
 _PILOT_CALLS = 2**28
 _SPARE_RANKS = 64
 
@@ -96,10 +96,10 @@ def top_pairs(
 
 def _pilot_blocks(cohort: Cohort, block_size: int) -> list[NDArray[np.int64]]:
     """Ever larger random samples of the variants, which give the first tasks their cutoffs."""
-    size = min(cohort.n_variants // 8, block_size, max(_PILOT_CALLS // cohort.n_samples, _SMALLEST_PILOT))
+    size = min(cohort.n_variants // 8, block_size, _PILOT_CALLS // cohort.n_samples)
     random = np.random.default_rng(0)
     pilots = []
-    while size >= _SMALLEST_PILOT // 4:
+    while size >= _SMALLEST_PILOT:
         pilots.append(np.sort(random.choice(cohort.n_variants, size, replace=False)))
         size //= 4
     return pilots[::-1]

@@ -15,7 +15,15 @@ from gpuscan.io.atomic import atomic_paths
 
 HEADER = Path(__file__).with_name("shim.h")
 KERNELS = ("pack", "exact_products", "scan", "sift")
-FLAGS = ["-std=c++17", "-O1", "-march=native", "-shared", "-fPIC", "-fno-strict-aliasing", "-U_FORTIFY_SOURCE"]
+FLAGS = [
+    "-std=c++17",
+    "-O1",
+    "-march=native",
+    "-shared",
+    "-fPIC",
+    "-fno-strict-aliasing",
+    "-U_FORTIFY_SOURCE",
+]
 ONE_LAUNCH_AT_A_TIME = threading.Lock()
 
 
@@ -65,4 +73,6 @@ class ShimDevice:
         pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
         sizes = (ctypes.c_uint * len(values))(*(value.nbytes for value in values))
         with ONE_LAUNCH_AT_A_TIME:
-            assert kernel(shape, pointers, sizes, len(values)), "the arguments do not fit the kernel's parameters"
+            assert kernel(shape, pointers, sizes, len(values)), (
+                "the arguments do not fit the kernel's parameters"
+            )

@@ -158,6 +158,8 @@ bool launch(void (*kernel)(Parameters...), const u32* shape, void** arguments, c
 
 int __popc(u32 x) { return __builtin_popcount(x); }
 int __ffs(u32 x) { return __builtin_ffs(x); }
+u32 __float_as_uint(float x) { return reinterpret_cast<u32&>(x); }
+u32 __funnelshift_l(u32 low, u32 high, u32 shift) { return (u64(high) << 32 | low) << shift >> 32; }
 u64 atomicAdd(u64* address, u64 value) { return std::exchange(*address, *address + value); }
 
 // The wrappers of ptx.cuh.
@@ -166,6 +168,7 @@ u32 shared_address(const void* smem) { return static_cast<const u8*>(smem) - sha
 u8* shared_memory() { return shared; }
 float fast_reciprocal(float x) { return 1 / x; }
 float fast_sqrt(float x) { return std::sqrt(x); }
+u32 select(int condition, u32 if_true, u32 if_false) { return condition ? if_true : if_false; }
 int warp_uniform(int x) { return exchange(x)[0][0]; }
 
 i64 warp_sum(i64 x) {
@@ -246,10 +249,11 @@ u64 matrix_bits(u64 descriptor, int row, int part) {
 }
 
 template <int REGISTERS>
-void wgmma_and_popc(u32 (&counts)[REGISTERS], u64 a, u64 b) {
+void wgmma_and_popc(u32 (&counts)[REGISTERS], u64 a, u64 b, bool add) {
     require(a >> 62 == 1 && b >> 62 == 1, "only the 128-byte swizzle is modelled");
     const int lane = threadIdx.x % 32, top = threadIdx.x / 32 % 4 * 16 + lane / 4;
     self().products.push_back([=, &counts] {
+        if (!add) std::fill_n(counts, REGISTERS, 0);
         for (int index = 0; index < REGISTERS; ++index)
             for (int part = 0; part < 4; ++part)
                 counts[index] += __builtin_popcountll(matrix_bits(a, top + index / 2 % 2 * 8, part) &

@@ -14,7 +14,8 @@ from gpuscan.backends.base import Area, Backend, Pairs, has_missing_calls
 from gpuscan.backends.cpu import planes, scan
 from gpuscan.backends.cpu.instructions import TILE
 from gpuscan.backends.layout import Costs, Integers, plan_layout
-from gpuscan.backends.planes import PlaneCounter, Planes, Weights, record_length
+from gpuscan.backends.planes import PlaneCounter, Planes, Weights
+from gpuscan.backends.records import TOTALS_WORDS, record_length
 
 if TYPE_CHECKING:
     from gpuscan.cohort import Cohort, Trait
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 COSTS = Costs(granule=32, segment=200, rounding_error=0.4)
 
 _BLOCK_BYTES = 2**25
-_TOTALS_BYTES = 136
+_TOTALS_BYTES = 144
 
 
 class CpuCounter(PlaneCounter):
@@ -47,10 +48,9 @@ class CpuCounter(PlaneCounter):
         planes.pack_bits(readable, plane_codes, self.source_columns, bits)
         return bits
 
-    def _pack_totals(self, totals: NDArray[np.void]) -> planes.Bits:
-        fields = totals.view(np.uint32).reshape(len(totals), -1)[:, : scan.TOTALS_FIELDS]
-        padded = np.pad(fields, ((0, -len(totals) % TILE), (0, 0)), mode="edge")
-        return np.ascontiguousarray(padded.reshape(-1, TILE, scan.TOTALS_FIELDS).transpose(0, 2, 1))
+    def _pack_totals(self, totals: NDArray[np.uint32]) -> planes.Bits:
+        padded = np.pad(totals, ((0, -len(totals) % TILE), (0, 0)), mode="edge")
+        return np.ascontiguousarray(padded.reshape(-1, TILE, TOTALS_WORDS).transpose(0, 2, 1))
 
     def _screen(self, rows: Planes, columns: Planes, area: Area, limits: NDArray[np.float32]) -> Pairs | None:
         first_tile, stop_tile = area.columns.start // TILE, -(-area.columns.stop // TILE)
@@ -58,7 +58,9 @@ class CpuCounter(PlaneCounter):
         if work is None or len(work.tiles) < stop_tile - first_tile:
             work = scan.make_workspace(self._plan, self.n_planes, stop_tile - first_tile, self._capacity)
             self._threads.work = work
-        scan.turn_columns(columns.bits, first_tile, stop_tile, self._plan.window_words, work.words, work.tiles)
+        scan.turn_columns(
+            columns.bits, first_tile, stop_tile, self._plan.window_words, work.words, work.tiles
+        )
         bounds = (area.rows.start, area.rows.stop, area.columns.start, area.columns.stop, area.diagonal)
         n_found = self._scan(rows.bits, rows.totals, columns.totals, bounds, limits, self._plan, work)
         return None if n_found == scan.OVERFLOW else work.found[:n_found].copy()

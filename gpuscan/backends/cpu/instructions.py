@@ -32,7 +32,9 @@ def count_bits(code: Code, word: Any) -> Any:
 def transpose_words(code: Code, source: Any, start: Any, target: Any, target_start: Any) -> None:
     """From one word of each of 512 SNPs to 32 vectors, each with one sample's bit of every SNP."""
     source, target = code.at(source, start), code.at(target, target_start)
-    for index, vector in enumerate(code.transpose_bits([code.load(source, LANES * row) for row in range(32)])):
+    for index, vector in enumerate(
+        code.transpose_bits([code.load(source, LANES * row) for row in range(32)])
+    ):
         code.store(vector, target, LANES * index)
 
 
@@ -99,7 +101,9 @@ def weigh_pieces(
                 weight = code.splat(builder.load(code.at(weights, piece.index)))
                 for byte in range(4):
                     shifted = builder.lshr(tally, code.splat(8 * byte))
-                    builder.store(builder.add(builder.load(sums[byte]), builder.mul(shifted, weight)), sums[byte])
+                    builder.store(
+                        builder.add(builder.load(sums[byte]), builder.mul(shifted, weight)), sums[byte]
+                    )
                     if counted:
                         builder.store(builder.add(builder.load(counts[byte]), shifted), counts[byte])
         results = {}
@@ -119,7 +123,9 @@ def weigh_pieces(
 
 
 @vector_code(types.int64)
-def sum_at_bits(code: Code, bits: Any, left: Any, other_bits: Any, right: Any, values: Any, n_words: Any) -> Any:
+def sum_at_bits(
+    code: Code, bits: Any, left: Any, other_bits: Any, right: Any, values: Any, n_words: Any
+) -> Any:
     """Sum the 64-bit values at the places where both planes have a bit."""
     builder = code.builder
     wide = ir.VectorType(ir.IntType(64), 32)
@@ -137,7 +143,16 @@ def sum_at_bits(code: Code, bits: Any, left: Any, other_bits: Any, right: Any, v
 
 @vector_code(types.int64, constants=2)
 def passing_lanes(
-    code: Code, binary: bool, n_planes: int, products: Any, start: Any, row_totals: Any, row: Any, column_totals: Any, column: Any, limits: Any
+    code: Code,
+    binary: bool,
+    n_planes: int,
+    products: Any,
+    start: Any,
+    row_totals: Any,
+    row: Any,
+    column_totals: Any,
+    column: Any,
+    limits: Any,
 ) -> Any:
     """Run the bounds on one row SNP and LANES column SNPs, and give a bit for each pair that passes."""
     builder = code.builder
@@ -174,4 +189,3 @@ def passing_lanes(
     builder.branch(done)
     builder.position_at_end(done)
     return builder.zext(builder.load(passing), start.type)
-

@@ -38,7 +38,9 @@ def pack_bits(
             high = both >> half
             for plane in range(bits.shape[1]):
                 code = plane_codes[snp, plane]
-                bits[snp, plane, word] = listed[word] & (both if code & 1 else ~both) & (high if code & 2 else ~high)
+                bits[snp, plane, word] = (
+                    listed[word] & (both if code & 1 else ~both) & (high if code & 2 else ~high)
+                )
 
 
 @jit
@@ -53,7 +55,7 @@ def exact_products(
     binary: bool,
     records: NDArray[np.int64],
 ) -> None:
-    """Fill zeroed records as `PlaneCounter._products` describes them."""
+    """Fill zeroed records as `records.record_length` describes them."""
     n_planes, n_words = rows.shape[1:]
     counted_values = values[32 * first_word :]
     for index in range(len(pairs)):

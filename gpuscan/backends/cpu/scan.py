@@ -30,17 +30,19 @@ from gpuscan.backends.cpu.instructions import (
 from gpuscan.backends.cpu.planes import Bits
 from gpuscan.backends.cpu.vectors import LANES
 from gpuscan.backends.layout import Layout
+from gpuscan.backends.records import TOTALS_WORDS
 from gpuscan.jit import jit
 
 OVERFLOW = -1
-TOTALS_FIELDS = 10
 
 _LONGEST_WINDOW = 6144
 _CACHED_TILE_BYTES = 700_000
 _BATCH_ROWS = 32
 _LIST_BYTES = 2**22
 _SAMPLE = LANES // OFFSET_WORDS
-_PATTERNS = (np.argsort(np.arange(256)[:, None] >> np.arange(8) & 1 == 0, kind="stable") * _SAMPLE).astype(np.uint16)
+_PATTERNS = (np.argsort(np.arange(256)[:, None] >> np.arange(8) & 1 == 0, kind="stable") * _SAMPLE).astype(
+    np.uint16
+)
 """For each byte, the list entries of its set bits first."""
 
 
@@ -67,7 +69,9 @@ def plan_scan(layout: Layout, n_planes: int) -> Plan:
     ends = np.union1d(layout.ends // 32, np.arange(window_words, n_words, window_words))
     weights = layout.weights[np.searchsorted(layout.ends // 32, ends)]
     batch_rows = 1 if len(layout.samples) * n_planes * TILE // 8 <= _CACHED_TILE_BYTES else _BATCH_ROWS
-    group_rows = int(np.clip(_LIST_BYTES // len(layout.samples), _BATCH_ROWS, 512)) // _BATCH_ROWS * _BATCH_ROWS
+    group_rows = (
+        int(np.clip(_LIST_BYTES // len(layout.samples), _BATCH_ROWS, 512)) // _BATCH_ROWS * _BATCH_ROWS
+    )
     n_windows = -(-n_words // window_words)
     return Plan(window_words, n_windows, ends, weights, layout.counted_start // 32, batch_rows, group_rows)
 
@@ -114,7 +118,9 @@ def _aligned(shape: tuple[int, ...], dtype: type[np.generic]) -> NDArray[Any]:
 
 
 @jit
-def turn_columns(bits: Bits, first_tile: int, stop_tile: int, window_words: int, words: Bits, tiles: Bits) -> None:
+def turn_columns(
+    bits: Bits, first_tile: int, stop_tile: int, window_words: int, words: Bits, tiles: Bits
+) -> None:
     """Fill the first of `tiles` from a block's planes."""
     n_snps, n_planes, n_words = bits.shape
     for tile in range(first_tile, stop_tile):
@@ -128,7 +134,9 @@ def turn_columns(bits: Bits, first_tile: int, stop_tile: int, window_words: int,
                 for word in range(n):
                     window, within = divmod(first_word + word, window_words)
                     start = ((tile - first_tile) * n_planes + plane) * tiles.shape[2] + window
-                    transpose_words(words, word * words.shape[1], tiles, (start * tiles.shape[3] + 32 * within) * LANES)
+                    transpose_words(
+                        words, word * words.shape[1], tiles, (start * tiles.shape[3] + 32 * within) * LANES
+                    )
 
 
 @jit
@@ -180,10 +188,19 @@ def count_batch(tile: int, first_row: int, n_rows: int, work: Workspace) -> None
                     stop = lists[first_row + row, a, window, 2]
                     for piece in range(first, stop):
                         begin, end = starts[np.uint64(piece)], starts[np.uint64(piece + 1)]
-                        count_piece(tiles, window_start, work.entries, begin, end, work.tallies, piece - first)
+                        count_piece(
+                            tiles, window_start, work.entries, begin, end, work.tallies, piece - first
+                        )
                     place = ((row * n_planes + a) * n_planes + b) * 2 * TILE
                     weigh_pieces(
-                        work.tallies, work.piece_weights, first, first_counted, stop, work.products, place, window
+                        work.tallies,
+                        work.piece_weights,
+                        first,
+                        first_counted,
+                        stop,
+                        work.products,
+                        place,
+                        window,
                     )
 
 
@@ -215,7 +232,7 @@ def scan_kernel(binary: bool, n_planes: int) -> Callable[..., int]:
                     count_batch(tile - first_tile, batch - group, batch_stop - batch, work)
                     for row in range(batch, batch_stop):
                         start = max(column_start, tile * TILE, row + 1 if diagonal else 0)
-                        row_place = row // TILE * TOTALS_FIELDS * TILE + row % TILE
+                        row_place = row // TILE * TOTALS_WORDS * TILE + row % TILE
                         for place in range(start % TILE // LANES * LANES, stop - tile * TILE, LANES):
                             passing = passing_lanes(
                                 binary,
@@ -225,7 +242,7 @@ def scan_kernel(binary: bool, n_planes: int) -> Callable[..., int]:
                                 row_totals,
                                 row_place,
                                 column_totals,
-                                tile * TOTALS_FIELDS * TILE + place,
+                                tile * TOTALS_WORDS * TILE + place,
                                 limits,
                             )
                             while passing:

@@ -63,7 +63,9 @@ class Code:
         return self.builder.load(self.builder.bitcast(self.at(pointer, index), kind.as_pointer()), align=1)
 
     def store(self, value: Any, pointer: Any, index: Any = 0) -> None:
-        self.builder.store(value, self.builder.bitcast(self.at(pointer, index), value.type.as_pointer()), align=1)
+        self.builder.store(
+            value, self.builder.bitcast(self.at(pointer, index), value.type.as_pointer()), align=1
+        )
 
     def splat(self, value: Any, kind: Any = INTS) -> Any:
         """A vector with the value in every lane."""
@@ -83,7 +85,10 @@ class Code:
     def full_add(self, a: Any, b: Any, c: Any) -> tuple[Any, Any]:
         """Add three bits in each of the 512 places: the sums' low bits, and the carries."""
         if self.avx512:
-            low, carry = (self.call("llvm.x86.avx512.pternlog.d.512", INTS, a, b, c, INT(table)) for table in (0x96, 0xE8))
+            low, carry = (
+                self.call("llvm.x86.avx512.pternlog.d.512", INTS, a, b, c, INT(table))
+                for table in (0x96, 0xE8)
+            )
             return low, carry
         odd = self.builder.xor(a, b)
         return self.builder.xor(odd, c), self.builder.or_(self.builder.and_(a, b), self.builder.and_(odd, c))
@@ -98,7 +103,9 @@ class Code:
             for index in range(len(vectors)):
                 if not index & distance:
                     low, high = vectors[index], vectors[index + distance]
-                    vectors[index] = builder.or_(builder.and_(low, mask), builder.and_(builder.shl(high, shift), others))
+                    vectors[index] = builder.or_(
+                        builder.and_(low, mask), builder.and_(builder.shl(high, shift), others)
+                    )
                     vectors[index + distance] = builder.or_(
                         builder.and_(builder.lshr(low, shift), mask), builder.and_(high, others)
                     )
@@ -116,7 +123,9 @@ class Code:
             case "add" | "subtract" | "multiply" | "divide":
                 return getattr(builder, f"f{operation[:3]}")(*operands, flags=["contract"])
             case "maximum" | "minimum":
-                return builder.select(builder.fcmp_ordered(">" if operation == "maximum" else "<", *operands), *operands)
+                return builder.select(
+                    builder.fcmp_ordered(">" if operation == "maximum" else "<", *operands), *operands
+                )
             case "greater_equal":
                 return builder.fcmp_ordered(">=", *operands)
             case "if_true":
@@ -140,7 +149,9 @@ class Code:
         root_half = int(np.float32(0.5**0.5).view(np.int32))
         bits = builder.bitcast(positive, INTS)
         exponent = builder.ashr(builder.sub(bits, self.splat(root_half)), self.splat(23))
-        m = Traced(self, builder.bitcast(builder.sub(bits, builder.shl(exponent, self.splat(23))), FLOATS), "float")
+        m = Traced(
+            self, builder.bitcast(builder.sub(bits, builder.shl(exponent, self.splat(23))), FLOATS), "float"
+        )
         z = (m - 1) / (m + 1)
         w = z * z
         series = z * (2 + w * (2 / 3 + w * (2 / 5 + w * (2 / 7 + w * (2 / 9)))))

@@ -7,7 +7,13 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from gpuscan.backends.base import Backend
-from gpuscan.backends.cuda.variants import OLDEST_CAPABILITY, Instruction, Variant, best_instruction, choose_variant
+from gpuscan.backends.cuda.variants import (
+    OLDEST_CAPABILITY,
+    Instruction,
+    Variant,
+    best_instruction,
+    choose_variant,
+)
 from gpuscan.errors import BackendError
 
 if TYPE_CHECKING:
@@ -27,7 +33,9 @@ class CudaBackend(Backend):
 
     name = "cuda"
 
-    def __init__(self, gpu: Device, capacity: int = _CAPACITY, instruction: Instruction | None = None) -> None:
+    def __init__(
+        self, gpu: Device, capacity: int = _CAPACITY, instruction: Instruction | None = None
+    ) -> None:
         super().__init__(capacity)
         self.gpu = gpu
         self.instruction = instruction or best_instruction(gpu.capability)
@@ -66,7 +74,9 @@ def open_gpu() -> CudaBackend:
     try:
         gpu = CupyDevice()
         if gpu.capability < OLDEST_CAPABILITY:
-            raise BackendError(f"The {gpu.name} is too old: the kernels need compute capability 7.0 or later.")
+            raise BackendError(
+                f"The {gpu.name} is too old: the kernels need compute capability 7.0 or later."
+            )
         backend = CudaBackend(gpu)
         check_variant(gpu, choose_variant(backend.instruction, True, 2, 1))
     except BackendError:
@@ -74,5 +84,7 @@ def open_gpu() -> CudaBackend:
     # CuPy, the driver and NVRTC each have errors of their own, some of them on import.
     except Exception as error:
         cause = " ".join(str(error).split())
-        raise BackendError(f"The cuda backend needs a GPU, its driver and NVRTC ({cause}). {_INSTALL}") from error
+        raise BackendError(
+            f"The cuda backend needs a GPU, its driver and NVRTC ({cause}). {_INSTALL}"
+        ) from error
     return backend

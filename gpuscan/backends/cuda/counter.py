@@ -14,7 +14,8 @@ from gpuscan.backends.cuda.device import Device
 from gpuscan.backends.cuda.variants import Variant
 from gpuscan.backends.layout import Costs, Integers, Layout
 from gpuscan.backends.limits import Limits
-from gpuscan.backends.planes import PlaneCounter, Planes, Weights, record_length
+from gpuscan.backends.planes import PlaneCounter, Planes, Weights
+from gpuscan.backends.records import record_length
 
 if TYPE_CHECKING:
     from gpuscan.cohort import Trait
@@ -27,6 +28,7 @@ _GROUP = 8
 _THREADS = 256
 _SUSPECTS_PER_CANDIDATE = 8
 _BLOCK_CALLS = 2**31
+_CACHED_BYTES = 12e6
 
 _BITS = np.dtype([("words", np.uint64), ("padded_snps", np.int32)], align=True)
 _JOB = np.dtype(
@@ -35,7 +37,7 @@ _JOB = np.dtype(
         ("buffers", np.uint64, 6),
         ("capacities", np.int32, 2),
         ("area", np.int32, 5),
-        ("lengths", np.int32, 3),
+        ("schedule", np.int32, 5),
         ("limits", np.float32, len(Limits._fields)),
     ],
     align=True,
@@ -69,7 +71,10 @@ class CudaCounter(PlaneCounter):
         self._n_words = len(self.layout.samples) // 32
         self._n_chunks = -(-len(self.layout.samples) // _CHUNK)
         self._n_blocks = device.multiprocessors * variant.shape.blocks_per_sm
-        self._band = max(isqrt(self._n_blocks * variant.tile[1] // variant.tile[0]), 1)
+        band = max(isqrt(self._n_blocks * variant.tile[1] // variant.tile[0]), 1)
+        operands_in_use = 2 * band * variant.tile[0] * self.n_planes * self._n_words * 4
+        steps = (self.layout.counted_start // STEP, len(self.layout.samples) // STEP)
+        self._schedule = (*steps, self._n_chunks, band, operands_in_use > _CACHED_BYTES)
         self._scratch = threading.local()
 
     def _to_device(self, array: NDArray[Any]) -> Any:
@@ -86,15 +91,10 @@ class CudaCounter(PlaneCounter):
         self._launch("pack", (padded // _GROUP, self._n_chunks), bits, padded, *source, self._n_words)
         return bits
 
-    def _pack_totals(self, totals: NDArray[np.void]) -> Any:
-        # Padding has empty planes: all its samples are of the commonest genotype.
-        padded = np.zeros(self._padded(len(totals)), totals.dtype)
-        for field in ("counts", "sums"):
-            padded[field][:, 0] = totals[field][0].sum()
-        padded["present_squares"] = totals["present_squares"].max()
-        words = padded.view(np.uint32)
-        words[: totals.nbytes // 4] = totals.view(np.uint32)
-        return self._to_device(words)
+    def _pack_totals(self, totals: NDArray[np.uint32]) -> Any:
+        return self._to_device(
+            np.pad(totals, ((0, self._padded(len(totals)) - len(totals)), (0, 0)), mode="edge")
+        )
 
     def _screen(self, rows: Planes, columns: Planes, area: Area, limits: NDArray[np.float32]) -> Pairs | None:
         device, scratch = self._device, self._scratch
@@ -102,21 +102,21 @@ class CudaCounter(PlaneCounter):
         if not hasattr(scratch, "suspects"):
             scratch.suspects = device.empty((capacities[0], 2 + 2 * self.n_planes**2), np.int32)
             scratch.candidates = device.empty((capacities[1], 2), np.int32)
-        tallies = device.upload(np.zeros(2, np.uint64))
+        tallies = device.upload(np.zeros(3, np.uint64))
         buffers = (rows.totals, columns.totals, self._segments, scratch.suspects, scratch.candidates, tallies)
         fields = (
             [(device.address(block.bits), block.bits.shape[1]) for block in (rows, columns)],
             [device.address(buffer) for buffer in buffers],
             capacities,
             (area.rows.start, area.rows.stop, area.columns.start, area.columns.stop, area.diagonal),
-            (len(self.layout.ends), self._n_chunks, self._band),
+            self._schedule,
             limits,
         )
         job = np.array(fields, _JOB)[()]
         shared = self.variant.shared_bytes
         self._launch("scan", (self._n_blocks, 1), job, threads=self.variant.threads, shared=shared, long=True)
         self._launch("sift", (2 * device.multiprocessors, 1), job)
-        n_suspects, n_candidates = map(int, device.download(tallies))
+        n_suspects, n_candidates, _ = map(int, device.download(tallies))
         if n_suspects > capacities[0] or n_candidates > capacities[1]:
             return None
         return device.download(scratch.candidates[:n_candidates])
@@ -131,7 +131,13 @@ class CudaCounter(PlaneCounter):
         return self._device.download(records)
 
     def _launch(
-        self, name: str, grid: tuple[int, int], *arguments: Any, threads: int = _THREADS, shared: int = 0, long: bool = False
+        self,
+        name: str,
+        grid: tuple[int, int],
+        *arguments: Any,
+        threads: int = _THREADS,
+        shared: int = 0,
+        long: bool = False,
     ) -> None:
         """Start a kernel. CuPy checks no argument, so this does."""
 
@@ -147,8 +153,8 @@ class CudaCounter(PlaneCounter):
 
 
 def _segment_records(layout: Layout) -> NDArray[np.int32]:
-    """`struct Segment` in kernels/tile.cuh."""
+    """`struct Segment` in kernels/tile.cuh, and two more for the kernel to read ahead into."""
     restart = np.arange(1, len(layout.ends) + 1) == layout.first_counted
     following = np.where(restart, 0, np.append(layout.weights[1:], 0))
-    fields = [layout.ends // STEP, layout.weights - following, restart, np.zeros_like(restart)]
-    return np.stack(fields, axis=1).astype(np.int32)
+    records = np.stack([layout.ends // STEP, layout.weights - following], axis=1)
+    return np.pad(records, ((0, 2), (0, 0))).astype(np.int32)

@@ -44,7 +44,14 @@ class Device(Protocol):
         """Compile and load a kernel."""
 
     def launch(
-        self, kernel: Any, grid: tuple[int, int], threads: int, shared_bytes: int, arguments: Sequence[np.generic], *, long: bool
+        self,
+        kernel: Any,
+        grid: tuple[int, int],
+        threads: int,
+        shared_bytes: int,
+        arguments: Sequence[np.generic],
+        *,
+        long: bool,
     ) -> None:
         """Start a kernel. A long one lets other threads' short ones go first."""
 
@@ -117,7 +124,14 @@ class CupyDevice:
             return self._modules[variant].get_function(name)
 
     def launch(
-        self, kernel: Any, grid: tuple[int, int], threads: int, shared_bytes: int, arguments: Sequence[np.generic], *, long: bool
+        self,
+        kernel: Any,
+        grid: tuple[int, int],
+        threads: int,
+        shared_bytes: int,
+        arguments: Sequence[np.generic],
+        *,
+        long: bool,
     ) -> None:
         # CuPy passes a structure by value when it comes as an array of one element.
         by_value = tuple(np.array([each]) if isinstance(each, np.void) else each for each in arguments)

@@ -28,7 +28,9 @@ def find_fault(bind: Callable[[Integers, Trait], Counter[Any]], binary: bool, mi
     calls = pack_codes(codes)
     genotype_counts = (codes[..., None] == np.arange(4)).sum(axis=1)
     values = random.normal(size=_SAMPLES)
-    trait = Trait(name="check", binary=binary, values=(values > 0) * 1.0 if binary else values, upper=values > 0)
+    trait = Trait(
+        name="check", binary=binary, values=(values > 0) * 1.0 if binary else values, upper=values > 0
+    )
     samples = np.arange(_SAMPLES)
 
     counter = bind(samples, trait)

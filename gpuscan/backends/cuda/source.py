@@ -32,7 +32,11 @@ _OPERATIONS = {
 def kernel_folder() -> Path:
     """Where the .cu files are: inside an installed package, or beside it in a checkout."""
     installed = find_spec("gpuscan.kernels")
-    return Path(installed.origin).parent if installed and installed.origin else Path(__file__).parents[3] / "kernels"
+    return (
+        Path(installed.origin).parent
+        if installed and installed.origin
+        else Path(__file__).parents[3] / "kernels"
+    )
 
 
 def variant_source(variant: Variant) -> str:

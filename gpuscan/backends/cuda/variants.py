@@ -23,15 +23,15 @@ class Shape(NamedTuple):
 
 # By planes, and by whether a count and its cases share a register.
 _HOPPER_SHAPES = {
-    (2, True): Shape(8, 1, 64, 4, 1),
-    (2, False): Shape(8, 1, 48, 5, 1),
+    (2, True): Shape(4, 2, 64, 4, 1),
+    (2, False): Shape(4, 2, 48, 5, 1),
     (3, True): Shape(4, 2, 32, 4, 1),
     (3, False): Shape(4, 2, 16, 6, 1),
 }
 _WARP_SHAPES = {
     (2, True): Shape(4, 1, 48, 2, 2),
     (2, False): Shape(4, 1, 32, 2, 2),
-    (3, True): Shape(2, 2, 24, 2, 2),
+    (3, True): Shape(4, 1, 16, 2, 2),
     (3, False): Shape(2, 2, 16, 2, 2),
 }
 
