@@ -35,8 +35,8 @@ def main() -> None:
             seconds = median_seconds(scan, arguments.repeats)
             rate = comb(arguments.snps, 2) / seconds
             print(
-                f"{samples:7} {trait:12} {missing_rate:7} {sum(first['seconds'].values()):8.2f} {seconds:9.3f} "
-                f"{rate:8.2e} {rate * samples:15.2e} {first['pairs_refined']:8} {first['seconds']}",
+                f"{samples:7} {trait:12} {missing_rate:7} {first['seconds']['total']:8.2f} {seconds:9.3f} "
+                f"{rate:8.2e} {rate * samples:15.2e} {first['pairs_refined']:8}",
                 flush=True,
             )
             cases.append(

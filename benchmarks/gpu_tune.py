@@ -76,7 +76,7 @@ def main() -> None:
             rate = area.size / median_seconds(screen, 5)
             print(
                 f"  {variant.instruction} {tuple(variant.shape)}: {4.5e10 / rate:6.3f} s for 4.5e10 pairs, "
-                f"{rate * variant.planes**2 * len(counter.layout.samples):.2e} bit products/s, {passed} passed",
+                f"{rate * variant.planes**2 * len(counter.layout.samples):.2e} products/s, {passed} passed",
                 flush=True,
             )
 

@@ -117,4 +117,4 @@ class _CompilationNotice(event.Listener):
 
 
 _NOTICE = _CompilationNotice()
-event.register("numba:compile", _NOTICE)  # type: ignore[no-untyped-call]
+event.register("numba:compile", _NOTICE)

@@ -1,4 +1,4 @@
-"""The `make_backend` fixture: every backend, with the CUDA kernels on a GPU if there is one, else the shim."""
+"""The `make_backend` fixture: every backend, the CUDA kernels on a GPU if there is one, else the shim."""
 
 import shutil
 from functools import cache

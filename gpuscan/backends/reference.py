@@ -27,8 +27,7 @@ class NumpyCounter(Counter[Codes]):
 
     def pack(self, calls: NDArray[np.uint8], genotype_counts: NDArray[np.integer]) -> Codes:
         byte, slot = np.divmod(self._sample_index, 4)
-        codes: Codes = (calls[:, byte] >> (2 * slot).astype(np.uint8)) & 3
-        return codes
+        return np.asarray(calls[:, byte] >> (2 * slot).astype(np.uint8) & 3, np.uint8)
 
     def screen(self, rows: Codes, columns: Codes, area: Area, critical: Critical) -> Pairs | None:
         return area.pairs() if area.size <= self._capacity else None
@@ -37,7 +36,7 @@ class NumpyCounter(Counter[Codes]):
         left, first = _indicators(rows, pairs[:, 0])
         right, second = _indicators(columns, pairs[:, 1])
 
-        def cell_sums(weights: NDArray[np.generic] | float) -> NDArray[np.float64]:
+        def cell_sums(weights: NDArray[np.float64] | NDArray[np.bool_] | float) -> NDArray[np.float64]:
             return np.tensordot(left * weights, right, axes=(2, 2))[first, :, second, :]
 
         counts = cell_sums(1.0).astype(np.int32)

@@ -6,7 +6,8 @@ from dataclasses import Field, fields
 from typing import Any, NoReturn
 
 import gpuscan
-from gpuscan.cli.commands import COMMANDS, Command
+from gpuscan.cli.command import Command
+from gpuscan.cli.commands import COMMANDS
 
 EXIT_USAGE = 2
 _CONVERTERS = {"int": int, "float": float, "str": str}

@@ -53,7 +53,7 @@ class Ranking:
         raw = np.concatenate([batch.view(f"V{HIT_DTYPE.itemsize}") for batch in (self.rows, *self.pending)])
         rows = raw.view(HIT_DTYPE)
         pair = rows["first"] * float(MAX_VARIANTS) + rows["second"]
-        # Complex numbers sort by both parts in turn, and the stable sort is quick on what is in order already.
+        # Complex numbers sort by both parts in turn, and the stable sort is quick on what is in order.
         order = np.argsort(1j * pair - sort_key(rows[self.column]), kind="stable")
         order = order[np.diff(pair[order], prepend=-1) != 0][: self.limit]
         return replace(self, rows=raw[order].view(HIT_DTYPE), pending=(), n_pending=0)

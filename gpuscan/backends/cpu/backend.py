@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from typing import TYPE_CHECKING, Any
 
 import llvmlite.binding
 import numpy as np
-from numba.core import config
 from numpy.typing import NDArray
 
 from gpuscan.backends.base import Area, Backend, Pairs, has_missing_calls
@@ -79,7 +79,7 @@ class CpuBackend(Backend):
 
     def __init__(self, capacity: int = 2**18) -> None:
         super().__init__(capacity)
-        self.device = f"CPU ({config.CPU_NAME or llvmlite.binding.get_host_cpu_name()})"
+        self.device = f"CPU ({os.environ.get('NUMBA_CPU_NAME') or llvmlite.binding.get_host_cpu_name()})"
 
     def counter(self, sample_index: Integers, trait: Trait, *, missing: bool) -> CpuCounter:
         return CpuCounter(self.capacity, sample_index, trait, missing=missing)

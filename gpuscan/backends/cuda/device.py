@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
@@ -21,7 +21,7 @@ class Buffer(Protocol):
     dtype: np.dtype[Any]
 
 
-class Device(Protocol):
+class Device(Hashable, Protocol):
     """One GPU. Each thread's work runs in order, apart from other threads'."""
 
     name: str

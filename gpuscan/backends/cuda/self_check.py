@@ -29,7 +29,10 @@ def find_fault(bind: Callable[[Integers, Trait], Counter[Any]], binary: bool, mi
     genotype_counts = (codes[..., None] == np.arange(4)).sum(axis=1)
     values = random.normal(size=_SAMPLES)
     trait = Trait(
-        name="check", binary=binary, values=(values > 0) * 1.0 if binary else values, upper=values > 0
+        name="check",
+        binary=binary,
+        values=(values > 0).astype(np.float64) if binary else values,
+        upper=values > 0,
     )
     samples = np.arange(_SAMPLES)
 
