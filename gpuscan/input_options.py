@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 TRAIT_TYPES = ("binary", "quantitative")
+DEFAULT_ENV_BINS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +102,29 @@ class InputOptions:
             if value is not None:
                 items = value if isinstance(value, list | tuple | range) else [value]
                 object.__setattr__(self, name, ",".join(map(str, items)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnvironmentOptions:
+    """A variable that is combined with the SNPs as if it were one of them."""
+
+    env: str | ArrayLike | None = field(
+        default=None,
+        metadata={"help": "a column of --pheno or --covar to combine with the SNPs", "metavar": "NAME"},
+    )
+    env_bins: int | None = field(
+        default=None,
+        metadata={
+            "help": f"cut a numeric --env with more than N values into N quantiles (default: {DEFAULT_ENV_BINS})",
+            "metavar": "N",
+        },
+    )
+
+    def __post_init__(self) -> None:
+        if self.env_bins is not None:
+            check_whole_number("env_bins", self.env_bins, least=2)
+            if self.env is None:
+                raise InputError("--env-bins cuts the variable that --env names. Give that too.")
 
 
 def is_path(value: object) -> bool:

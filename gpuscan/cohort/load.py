@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,11 +17,14 @@ from gpuscan.cohort.trait import Trait, prepare_trait
 from gpuscan.cohort.trait_coding import decode_trait
 from gpuscan.cohort.trait_source import read_trait_column
 from gpuscan.cohort.variants import select_variants
-from gpuscan.input_options import InputOptions
-from gpuscan.io.genotypes import Genotypes
+from gpuscan.errors import InputError
+from gpuscan.input_options import EnvironmentOptions, InputOptions
+from gpuscan.io.genotypes import Genotypes, count_a1
 from gpuscan.io.sources import open_genotypes
 
 log = logging.getLogger("gpuscan")
+
+_UNSET: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +37,15 @@ class Cohort:
     genotype_counts: NDArray[np.int64]  # [m, 4] by .bed code, among the analysed samples
     trait: Trait
     counts: dict[str, int]  # samples and SNPs read, dropped for each reason, and left
+    covariates: NDArray[np.float64] = _UNSET  # [n, c], of full rank beside an intercept; by default c = 0
+    covariate_names: tuple[str, ...] = ()
+    environment: NDArray[np.int64] | None = None  # [n], each sample's place in `environment_labels`
+    environment_labels: tuple[str, ...] = ()
+    environment_name: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.covariates is _UNSET:
+            object.__setattr__(self, "covariates", np.empty((self.n_samples, 0)))
 
     @property
     def n_samples(self) -> int:
@@ -46,13 +59,58 @@ class Cohort:
         """Packed calls of the kept variants start to stop, for all of the source's samples."""
         return self.genotypes.read(self.variant_index[start:stop])
 
-    def describe(self, indices: ArrayLike) -> pd.DataFrame:
-        """CHR, POS and SNP for positions among the kept variants."""
-        return self.genotypes.describe(self.variant_index[np.asarray(indices, np.int64)])
+    def describe(self, indices: ArrayLike, *, alleles: bool = False) -> pd.DataFrame:
+        """CHR, POS and SNP for positions among the kept variants; A1 and A2 too if asked for."""
+        return self.genotypes.describe(self.variant_index[np.asarray(indices, np.int64)], alleles=alleles)
+
+    def codes(self, indices: ArrayLike) -> NDArray[np.int8]:
+        """A1 counts [len(indices), n] of the analysed samples, -1 for missing, for positions in any order."""
+        rows, order = np.unique(self.variant_index[np.asarray(indices, np.int64)], return_inverse=True)
+        counts = count_a1(self.genotypes.read(rows)[order], self.genotypes.n_samples)
+        if self.n_samples < self.genotypes.n_samples:
+            return counts.take(self.sample_index, axis=1)
+        return np.ascontiguousarray(counts)
+
+    def find(self, ids: Iterable[str]) -> NDArray[np.int64]:
+        """The position among the kept variants of each SNP ID, which must name exactly one."""
+        wanted = [ids] if isinstance(ids, str) else list(map(str, ids))
+        all_ids, source = self.genotypes.variants["SNP"], self.genotypes.variant_source
+        named = all_ids.isin(wanted).to_numpy()
+        positions: dict[str, list[int]] = {snp: [] for snp in all_ids[named]}
+        kept = np.flatnonzero(named[self.variant_index])
+        for snp, position in zip(all_ids.iloc[self.variant_index[kept]], kept.tolist(), strict=True):
+            positions[snp].append(position)
+        for snp in wanted:
+            if snp not in positions:
+                raise InputError(
+                    f"There is no SNP {snp!r} in {source}, whose IDs begin with {', '.join(all_ids.iloc[:3])}."
+                )
+            if not positions[snp]:
+                raise InputError(
+                    f"The SNP {snp} was dropped: it is constant among the analysed samples, has a negative "
+                    "position, lies on X, Y or MT (--chr keeps those), or fails a filter that you gave."
+                )
+            if len(positions[snp]) > 1:
+                raise InputError(
+                    f"{len(positions[snp])} SNPs of {source} have the ID {snp}. Give each its own."
+                )
+        return np.array([positions[snp][0] for snp in wanted], np.int64)
 
 
-def load_cohort(genotypes: Any, options: InputOptions, *, threads: int = 1) -> Cohort:
-    """Apply `options` to a PLINK prefix, an array, a pandas-plink result or a `Genotypes`."""
+def load_cohort(
+    genotypes: Any,
+    options: InputOptions,
+    *,
+    threads: int = 1,
+    environment: EnvironmentOptions | None = None,
+    categorical: bool = False,
+    default_transform: str = "rint",
+) -> Cohort:
+    """Apply `options` to anything that `open_genotypes` takes.
+
+    `categorical` allows a trait of more than two classes. `default_transform` applies to a
+    quantitative trait if the options name none.
+    """
     source = open_genotypes(genotypes, threads=threads)
     log.info("Read %d samples and %d SNPs.", source.n_samples, source.n_variants)
     raw_trait = decode_trait(read_trait_column(source, options), options)
@@ -64,7 +122,7 @@ def load_cohort(genotypes: Any, options: InputOptions, *, threads: int = 1) -> C
         samples.drop("remove", "in --remove", listed_samples(options.remove, source))
     samples.drop("no_trait", "without a trait value", np.isnan(raw_trait.values))
     sample_index = samples.finish()
-    trait = prepare_trait(raw_trait, sample_index, options)
+    trait = prepare_trait(raw_trait, sample_index, options, default_transform)
 
     # Association itself distorts Hardy-Weinberg proportions in cases, but not in half of a median split.
     has_controls = trait.binary and options.transform != "median"

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from gpuscan.cohort.adjustment import linear_residuals, logistic_probabilities
 from gpuscan.cohort.trait_coding import RawTrait
 from gpuscan.errors import InputError
 from gpuscan.input_options import InputOptions
 
 log = logging.getLogger("gpuscan")
+
+
+_UNSET: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,11 +27,42 @@ class Trait:
 
     name: str
     binary: bool
-    values: NDArray[np.float64]  # after the transform; 0 or 1 when binary
-    upper: NDArray[np.bool_]  # IG's class: a case, or above the raw trait's median
+    values: NDArray[np.float64]  # 0 or 1 when binary; else transformed, and less the covariates' fit
+    upper: NDArray[np.bool_]  # a case, or above the raw trait's median
+    raw: NDArray[np.float64] = _UNSET  # before any transform; by default `values`
+    unadjusted: NDArray[np.float64] = _UNSET  # transformed, before covariates; by default `values`
+    expected: NDArray[np.float64] | None = None  # binary with covariates: the fitted probabilities
+    classes: NDArray[np.int64] = _UNSET  # IG's class, from 0; by default `upper`
+    class_labels: tuple[str, ...] = ()  # only for a categorical trait, whose `values` are its classes
+
+    def __post_init__(self) -> None:
+        defaults = {"raw": self.values, "unadjusted": self.values, "classes": self.upper.astype(np.int64)}
+        for name, default in defaults.items():
+            if getattr(self, name) is _UNSET:
+                object.__setattr__(self, name, default)
+
+    @property
+    def categorical(self) -> bool:
+        """Whether the trait has more than two unordered classes, so that only `classes` has a meaning."""
+        return bool(self.class_labels)
+
+    def take(self, samples: NDArray[np.int64]) -> Trait:
+        """The trait of some samples, or of all in another order. Nothing is refitted."""
+        arrays = {name: array[samples] for name, array in vars(self).items() if isinstance(array, np.ndarray)}
+        return replace(self, **arrays)
+
+    def adjusted(self, covariates: NDArray[np.float64]) -> Trait:
+        """The trait adjusted for covariates[samples, c], in place of any earlier adjustment."""
+        if not covariates.shape[1]:
+            return replace(self, values=self.unadjusted, expected=None)
+        if self.binary:
+            return replace(self, expected=logistic_probabilities(self.unadjusted, covariates))
+        return replace(self, values=linear_residuals(self.unadjusted, covariates))
 
 
-def prepare_trait(raw: RawTrait, sample_index: NDArray[np.int64], options: InputOptions) -> Trait:
+def prepare_trait(
+    raw: RawTrait, sample_index: NDArray[np.int64], options: InputOptions, default_transform: str
+) -> Trait:
     values = raw.values[sample_index]
     levels = np.unique(values)
     subject = f"{raw.source}: {raw.name}"
@@ -55,12 +91,13 @@ def prepare_trait(raw: RawTrait, sample_index: NDArray[np.int64], options: Input
             raise InputError(f"{cause}, so --transform median makes no cases. Code the two groups yourself.")
         log.warning("%s, so every IG will be 0.", cause)
     if options.transform == "median":
-        return _binary_trait(raw.name, upper, f"above the median, {median:g}", "the rest")
-    transform = options.transform or "rint"
+        return replace(
+            _binary_trait(raw.name, upper, f"above the median, {median:g}", "the rest"), raw=values
+        )
+    transform = options.transform or default_transform
     log.info("Trait %s is quantitative, from %g to %g; transform: %s.", raw.name, *levels[[0, -1]], transform)
-    if transform == "rint":
-        values = rank_normalise(values, options.seed)
-    return Trait(raw.name, False, values, upper)
+    transformed = rank_normalise(values, options.seed) if transform == "rint" else values
+    return Trait(raw.name, False, transformed, upper, raw=values)
 
 
 def rank_normalise(values: NDArray[np.float64], seed: int) -> NDArray[np.float64]:

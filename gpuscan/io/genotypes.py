@@ -13,6 +13,9 @@ from gpuscan.errors import InputError
 # PLINK's .bed codes. Four calls share a byte, the first sample in the lowest bits.
 HOM_A1, MISSING, HET, HOM_A2 = range(4)
 
+_A1_COUNTS = np.array([2, -1, 1, 0], np.int8)
+_A1_COUNTS_OF_BYTE = _A1_COUNTS[(np.arange(256)[:, None] >> np.arange(0, 8, 2)) & 3].view(np.uint32).ravel()
+
 
 def packed_width(n_samples: int) -> int:
     """The bytes that one variant's calls take."""
@@ -25,6 +28,11 @@ def pack_codes(codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
     quads = np.ascontiguousarray(np.pad(codes, ((0, 0), (0, padding))) if padding else codes).view("<u4")
     # The product moves the low two bits of a word's four bytes to bits 24, 26, 28 and 30, with no carries.
     return np.asarray((quads * np.uint32(0x01041040)) >> np.uint32(24), np.uint8)
+
+
+def count_a1(calls: NDArray[np.uint8], n_samples: int) -> NDArray[np.int8]:
+    """Unpack .bed rows to int8[variants, samples] of A1 counts, with -1 for missing."""
+    return _A1_COUNTS_OF_BYTE.take(calls).view(np.int8)[:, :n_samples]
 
 
 class Genotypes(ABC):
@@ -76,13 +84,14 @@ class Genotypes(ABC):
             self._variants = self.describe(np.arange(self.n_variants))
         return self._variants
 
-    def describe(self, rows: NDArray[np.int64]) -> pd.DataFrame:
-        """CHR, POS and SNP of the variant `rows`, in any order and with repeats."""
+    def describe(self, rows: NDArray[np.int64], *, alleles: bool = False) -> pd.DataFrame:
+        """CHR, POS and SNP of the variant `rows`, in any order and with repeats; A1 and A2 if asked for."""
         if self._variants is None:
             table = pd.DataFrame({"CHR": "0", "POS": rows, "SNP": [f"snp{row}" for row in rows.tolist()]})
         else:
-            table = self._variants[["CHR", "POS", "SNP"]].take(rows).reset_index(drop=True)
-        return table.astype({"CHR": str, "POS": "int64", "SNP": str})
+            table = self._variants.take(rows).reset_index(drop=True)
+        types = {"CHR": str, "POS": "int64", "SNP": str} | ({"A1": str, "A2": str} if alleles else {})
+        return table.reindex(columns=list(types), fill_value=".").astype(types)
 
 
 class PackedGenotypes(Genotypes):

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from gpuscan.errors import InputError
 from gpuscan.io.genotypes import Genotypes, are_consecutive, packed_width
+from gpuscan.io.source_kinds import Bfile
 from gpuscan.io.text import GZIP_MAGIC, read_lines, unreadable
 
 BED_MAGIC = b"\x6c\x1b\x01"
@@ -25,10 +26,7 @@ _WINDOW_BYTES = 1 << 18
 
 def fileset_paths(prefix: str | os.PathLike[str]) -> list[Path]:
     """The .bed, .bim and .fam of a prefix, or of the path of any one of them."""
-    stem = os.fspath(prefix)
-    if stem.endswith(SUFFIXES) and not os.path.exists(stem + ".bed"):
-        stem = os.path.splitext(stem)[0]
-    return [Path(stem + suffix) for suffix in SUFFIXES]
+    return Bfile.files_of(prefix)
 
 
 class BedGenotypes(Genotypes):

@@ -14,6 +14,7 @@ from gpuscan.errors import InputError
 from gpuscan.io.arrays import pack_array
 from gpuscan.io.genotypes import Genotypes, PackedGenotypes
 from gpuscan.io.plink import BedGenotypes
+from gpuscan.io.source_kinds import Bfile
 
 log = logging.getLogger("gpuscan")
 
@@ -29,6 +30,8 @@ def open_genotypes(source: Any, *, threads: int = 1) -> Genotypes:
         return source
     if isinstance(source, str | os.PathLike):
         return BedGenotypes(source)
+    if isinstance(source, Bfile) and len(source.names) == 1:
+        return BedGenotypes(source.names[0])
     # Dask and xarray objects are known by their attributes, which spares everyone else the imports.
     if isinstance(source, np.ndarray) or hasattr(source, "numblocks"):
         return PackedGenotypes(pack_array(source, threads=threads), source.shape[0])
