@@ -1,0 +1,95 @@
+"""Counts, sums and sums of squares of a value by genotype, straight from packed calls.
+
+Genotypes are in the order of 0, 1 and 2 copies of A1, and a pair's cell is 3 x the first's + the second's.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, pack_codes, packed_width
+from gpuscan.jit import jit
+from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats, table_jit
+
+SIZE, SUM, SQUARES = range(3)
+"""The last axis of the results."""
+
+CODE_OF_COPIES = (HOM_A2, HET, HOM_A1)
+
+# Lets a sum run in SIMD lanes. The order of adding then depends on the processor, but on nothing else.
+lanes_jit = jit(_nrt=False, no_cfunc_wrapper=True, fastmath={"reassoc", "contract", "nsz"})
+
+Calls = NDArray[np.uint8]
+_LOW_BITS = 0x55
+
+
+class CellSummer:
+    """Sums `values`, which belong to the samples in `columns` of a source of `n_columns` samples."""
+
+    def __init__(self, values: Floats, columns: NDArray[np.int64], n_columns: int) -> None:
+        chosen = np.zeros((1, n_columns), np.uint8)
+        chosen[0, columns] = 1
+        self._chosen = pack_codes(chosen)[0]
+        self._values = np.zeros((4, packed_width(n_columns)))  # by place in the byte, then by byte
+        self._values[columns % 4, columns // 4] = values
+
+    def of_snps(self, calls: Calls) -> Floats:
+        """Return [SNPs, 3 genotypes, 3 sums]."""
+        sums = np.empty((len(calls), GENOTYPES, 3))
+        _sum_snps(read_only(calls), self._chosen, self._values, sums)
+        return sums
+
+    def of_pairs(self, calls: Calls, pairs: NDArray[np.int64]) -> Floats:
+        """Return [pairs, 9 cells, 3 sums] for pairs[P, 2] of rows of `calls`."""
+        sums = np.empty((len(pairs), PAIR_CELLS, 3))
+        pairs = np.ascontiguousarray(pairs, np.int64)
+        _sum_pairs(read_only(calls), pairs, self._chosen, self._values, np.empty_like(self._chosen), sums)
+        return sums
+
+
+def read_only(calls: Calls) -> Calls:
+    """Give calls from a file and from memory one Numba type, so that a loop is compiled once."""
+    view = np.ascontiguousarray(calls).view()
+    view.flags.writeable = False
+    return view
+
+
+@lanes_jit
+def _sum_genotypes(calls: Calls, chosen: Calls, values: Floats, sums: Floats, first: int) -> None:
+    """Fill three rows of `sums` from `first` on. `chosen` has the low bit of each wanted call set."""
+    n0 = n1 = n2 = sum0 = sum1 = sum2 = squares0 = squares1 = squares2 = 0.0
+    for place in range(4):
+        shift = 2 * place
+        for byte in range(len(calls)):
+            # A call that is not wanted gets a third bit, and so matches no genotype.
+            code = (calls[byte] >> shift & 3) | (~chosen[byte] >> shift & 1) << 2
+            value = values[place, byte]
+            square = value * value
+            if code == HOM_A2:
+                n0, sum0, squares0 = n0 + 1.0, sum0 + value, squares0 + square
+            if code == HET:
+                n1, sum1, squares1 = n1 + 1.0, sum1 + value, squares1 + square
+            if code == HOM_A1:
+                n2, sum2, squares2 = n2 + 1.0, sum2 + value, squares2 + square
+    sums[first, SIZE], sums[first, SUM], sums[first, SQUARES] = n0, sum0, squares0
+    sums[first + 1, SIZE], sums[first + 1, SUM], sums[first + 1, SQUARES] = n1, sum1, squares1
+    sums[first + 2, SIZE], sums[first + 2, SUM], sums[first + 2, SQUARES] = n2, sum2, squares2
+
+
+@table_jit
+def _sum_snps(calls: Calls, chosen: Calls, values: Floats, sums: Floats) -> None:
+    for snp in range(len(calls)):
+        _sum_genotypes(calls[snp], chosen, values, sums[snp], np.int64(0))
+
+
+@table_jit
+def _sum_pairs(
+    calls: Calls, pairs: NDArray[np.int64], chosen: Calls, values: Floats, in_row: Calls, sums: Floats
+) -> None:
+    for pair in range(len(pairs)):
+        first, second = calls[pairs[pair, 0]], calls[pairs[pair, 1]]
+        for copies in range(GENOTYPES):
+            pattern = CODE_OF_COPIES[copies] * _LOW_BITS
+            for byte in range(len(first)):
+                differs = first[byte] ^ pattern
+                in_row[byte] = chosen[byte] & ~(differs | differs >> 1)
+            _sum_genotypes(second, in_row, values, sums[pair], GENOTYPES * copies)

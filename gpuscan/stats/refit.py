@@ -1,0 +1,143 @@
+"""Refit pairs by linear or logistic regression, with the covariates in the model.
+
+A pair's numbers depend on that pair alone, so batches may be cut and spread over threads in any way.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logit
+
+from gpuscan.cohort.adjustment import (
+    PROBABILITY_MARGIN,
+    linear_residuals,
+    logistic_probabilities,
+    orthonormal_basis,
+)
+from gpuscan.io.genotypes import MISSING, pack_codes
+from gpuscan.stats import cell_regression as fits
+from gpuscan.stats import sample_regression as samples
+from gpuscan.stats.cell_sums import CODE_OF_COPIES, SIZE, SQUARES, SUM, Calls, CellSummer, read_only
+from gpuscan.stats.scores import score_tables
+from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats, Tables
+from gpuscan.stats.tails import chi2_log10p, ratio_log10p
+
+if TYPE_CHECKING:
+    from gpuscan.cohort import Trait
+
+REFIT_DTYPE = np.dtype(
+    [("REFIT_LOG10P", "f8"), ("ROBUST_LOG10P", "f8"), ("BETA", "f8"), ("SE", "f8"), ("REFIT_NOTE", "i1")]
+)
+"""NaN is no value. REFIT_NOTE is a place in NOTES, and says why one is missing."""
+
+NOTES = (".", "singular", "separation", "untested")
+
+
+def refit(
+    first: NDArray[np.integer], second: NDArray[np.integer], trait: Trait, covariates: Floats | None = None
+) -> NDArray[np.void]:
+    """Refit each row of first[pairs, samples] with that of `second`, and return REFIT_DTYPE.
+
+    Codes are counts of A1, -1 for missing. The response is `trait.unadjusted`. `covariates[samples, c]`
+    needs no intercept and may hold redundant columns, such as those of SNPs to condition on.
+    """
+    n_pairs, n = first.shape
+    calls = pack_codes(np.array([*CODE_OF_COPIES, MISSING], np.uint8)[np.concatenate([first, second])])
+    pairs = np.arange(2 * n_pairs).reshape(2, -1).T
+    refitter = Refitter(trait, np.empty((n, 0)) if covariates is None else covariates, np.arange(n), n)
+    return refitter.fit(calls, pairs, refitter.summer.of_pairs(calls, pairs))
+
+
+class Refitter:
+    """Refits for the samples in `columns` of a source of `n_columns` samples. Threads may share it."""
+
+    def __init__(self, trait: Trait, covariates: Floats, columns: NDArray[np.int64], n_columns: int) -> None:
+        self._binary = trait.binary
+        response = trait.unadjusted if trait.binary else linear_residuals(trait.unadjusted, covariates)
+        self.summer = CellSummer(response, columns, n_columns)
+        """Sums the cases, or the residuals of the covariates."""
+        self._mean = float(response.mean())
+        self._source: Floats | None = None
+        if not covariates.shape[1]:
+            return
+
+        more = [response]
+        if trait.binary:
+            expected = logistic_probabilities(response, covariates)
+            # Where the covariates alone settle the outcome, as in a batch of controls, a sample tells nothing.
+            informative = np.abs(response - expected) > 2 * PROBABILITY_MARGIN
+            if informative.any():
+                response, expected = response[informative], expected[informative]
+                covariates, columns = covariates[informative], columns[informative]
+            more = [response, response, 1 - response, logit(expected)]
+        basis = orthonormal_basis(covariates)[0][1:] * np.sqrt(len(columns))
+        self._source = np.vstack([basis, np.ones(len(columns)), *more])
+        self._n_covariates = len(basis)
+        self._columns = np.ascontiguousarray(columns, np.int64)
+
+    def fit(self, calls: Calls, pairs: NDArray[np.int64], sums: Floats) -> NDArray[np.void]:
+        """Refit pairs[P, 2] of rows of `calls`, given their `sums` from `self.summer`."""
+        results = np.full((len(pairs), fits.N_RESULTS), np.nan)
+        if self._source is not None:
+            self._fit_samples(calls, pairs, self._source, results)
+        elif self._binary:
+            self._fit_cases(sums, results)
+        else:
+            moments = np.ascontiguousarray(sums[:, :, [[SIZE, SUM], [SUM, SQUARES]]])
+            fits.linear_from_moments(
+                moments, fits.DESIGNS, np.empty(PAIR_CELLS), fits.scratch_for(0), results
+            )
+        return self._report(results)
+
+    def _fit_samples(self, calls: Calls, pairs: NDArray[np.int64], source: Floats, results: Floats) -> None:
+        c, n = self._n_covariates, len(self._columns)
+        samples.refit_samples(
+            read_only(calls),
+            np.ascontiguousarray(pairs, np.int64),
+            self._columns,
+            source,
+            np.empty((2, n), np.int64),
+            np.empty(PAIR_CELLS + 2, np.int64),
+            np.ones((c + 2 + samples.LOGISTIC_ROWS, n)),
+            fits.DESIGNS,
+            np.empty((3, PAIR_CELLS)),
+            np.zeros((PAIR_CELLS, c + 2, c + 2)),
+            fits.scratch_for(c),
+            results,
+        )
+
+    def _fit_cases(self, sums: Floats, results: Floats) -> None:
+        rows = np.ones((2 + samples.LOGISTIC_ROWS, PAIR_CELLS))
+        rows[samples.START] = logit(self._mean)
+        samples.logistic_from_sums(
+            sums,
+            np.arange(PAIR_CELLS + 1),
+            rows,
+            fits.DESIGNS,
+            np.empty((3, PAIR_CELLS)),
+            np.zeros((PAIR_CELLS, 2, 2)),
+            fits.scratch_for(0),
+            results,
+        )
+        # Without covariates the scan's own interaction test is the logistic regression.
+        sizes, cases = (sums[:, :, each].reshape(-1, GENOTYPES, GENOTYPES) for each in (SIZE, SUM))
+        _, scores = score_tables(Tables(sizes.astype(np.int32), cases.astype(np.int32)), min_n=0)
+        results[:, fits.STATISTIC], results[:, fits.DF] = scores["INT_STAT"], scores["INT_DF"]
+
+    def _report(self, results: Floats) -> NDArray[np.void]:
+        statistic, df, residual_df = results[:, [fits.STATISTIC, fits.DF, fits.RESIDUAL_DF]].T
+        refits = np.empty(len(results), REFIT_DTYPE)
+        with np.errstate(divide="ignore", invalid="ignore"):  # the NaN of a pair without a test runs through
+            if self._binary:
+                refits["REFIT_LOG10P"], refits["ROBUST_LOG10P"] = chi2_log10p(statistic, df), np.nan
+            else:
+                statistic = results[:, fits.ROBUST_STATISTIC]
+                refits["REFIT_LOG10P"] = ratio_log10p(results[:, fits.STATISTIC], df, residual_df)
+                refits["ROBUST_LOG10P"] = ratio_log10p(statistic, df, residual_df)
+        refits["BETA"], refits["SE"] = results[:, fits.BETA], results[:, fits.SE]
+        singular = np.isnan(statistic + refits["BETA"]) * NOTES.index("singular")
+        refits["REFIT_NOTE"] = np.where(results[:, fits.SEPARATED] > 0, NOTES.index("separation"), singular)
+        return refits
