@@ -57,7 +57,7 @@ def draw_cells(pair: Mapping[str, Any], title: str, *, binary: bool) -> Markup:
 
     snp1, snp2 = pair["snp1"], pair["snp2"]
     columns = [_LEFT + _COLUMN_WIDTH * (copies + 0.5) for copies in range(3)]
-    ticks = y.ticks(5)
+    ticks = y.ticks(7)
     parts = [
         svg.grid(ticks, _LEFT, _RIGHT),
         svg.line([(_LEFT, _TOP), (_LEFT, _BOTTOM), (_RIGHT, _BOTTOM)], svg.MUTED),

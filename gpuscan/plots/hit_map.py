@@ -3,7 +3,7 @@
 Pairs that would hide each other share one mark, so the figure's size does not grow with the lists.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,9 @@ _NUMBERED_LOCI = 12
 _RADII = (3.0, 6.5)
 _SIGNIFICANT: dict[str, str | float] = {"fill": svg.VERMILION, "stroke": "#fff", "stroke_width": 0.7}
 _SCAN_ONLY: dict[str, str | float] = {"fill": "none", "stroke": svg.INK, "stroke_width": 0.9}
-_INTERACTION_TILE, _JOINT_TILE, _STRONG_JOINT_TILE = "#b4bcc5", "#a9d6f2", svg.BLUE
+_INTERACTION_TILE, _JOINT_TILE, _STRONG_JOINT_TILE = "#87929e", svg.SKY, "#005a8e"
+_OPACITIES = (0.45, 0.7, 1.0)
+_CROWDED = 8  # pairs in a square; the darkest shade is kept for about this many or more
 
 
 def draw_hit_map(
@@ -77,13 +79,17 @@ def _bins(x: Pixels, y: Pixels, size: int) -> NDArray[np.int64]:
     return np.asarray(row * SIDE + column)
 
 
-def _tiles(x: Pixels, y: Pixels, colour: str, kind: str) -> Markup:
-    rows, columns = np.divmod(np.flatnonzero(np.bincount(_bins(x, y, _TILE))), SIDE)
-    path = "".join(
-        f"M{column * _TILE} {row * _TILE}h{_TILE}v{_TILE}h-{_TILE}z"
-        for row, column in zip(rows.tolist(), columns.tolist(), strict=True)
-    )
-    return svg.tag("path", d=path, fill=colour, id=kind, shape_rendering="crispEdges") if path else Markup()
+def _tiles(x: Pixels, y: Pixels, colour: str, kind: str, opacities: Sequence[float] = _OPACITIES) -> Markup:
+    """A small square wherever there are pairs, with an opacity for their number."""
+    counts = np.bincount(_bins(x, y, _TILE))
+    occupied = np.flatnonzero(counts)
+    levels = counts[occupied] * len(opacities) // max(counts.max(initial=0) + 1, _CROWDED)
+    paths = []
+    for level in np.unique(levels):
+        rows, columns = (_TILE * part for part in np.divmod(occupied[levels == level], SIDE))
+        squares = map(f"M{{}} {{}}h{_TILE}v{_TILE}h-{_TILE}z".format, columns.tolist(), rows.tolist())
+        paths.append(svg.tag("path", d="".join(squares), fill_opacity=opacities[level]))
+    return svg.tag("g", *paths, fill=colour, id=kind, shape_rendering="crispEdges")
 
 
 def _best_of_each_bin(x: Pixels, y: Pixels, scores: Pixels, chosen: NDArray[np.bool_]) -> NDArray[np.intp]:
@@ -98,7 +104,7 @@ def _joint_marks(axis: GenomeAxis, pairs: pd.DataFrame, threshold: float) -> Mar
     x, y = _places(axis, pairs, above=False)
     strong = pairs["LOG10P"].to_numpy(np.float64) >= threshold
     return _tiles(x[~strong], y[~strong], _JOINT_TILE, "joint-listed") + _tiles(
-        x[strong], y[strong], _STRONG_JOINT_TILE, "joint-strong"
+        x[strong], y[strong], _STRONG_JOINT_TILE, "joint-strong", [1.0]
     )
 
 
@@ -151,11 +157,11 @@ def _legend(y: float) -> Markup:
         "Interaction (above)": [
             ("circle", _SIGNIFICANT, "significant"),
             ("triangle", _SCAN_ONLY, "not confirmed by refit"),
-            ("square", {"fill": _INTERACTION_TILE}, "other listed"),
+            ("square", {"fill": _INTERACTION_TILE, "opacity": _OPACITIES[1]}, "other listed"),
         ],
         "Joint (below)": [
             ("square", {"fill": _STRONG_JOINT_TILE}, "past threshold"),
-            ("square", {"fill": _JOINT_TILE}, "other listed"),
+            ("square", {"fill": _JOINT_TILE, "opacity": _OPACITIES[1]}, "other listed"),
         ],
     }
     parts = []

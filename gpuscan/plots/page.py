@@ -13,22 +13,22 @@ import pandas as pd
 from markupsafe import Markup
 
 from gpuscan.plots.figures import draw_figures, is_rank_normal
-from gpuscan.plots.svg import writable
+from gpuscan.plots.svg import shortened, writable
 
 SHOWN_LOCI = 200
 SHOWN_JOINT_PAIRS = 10
 _NO_VALUE = "\N{EN DASH}"
 _FLAGS = {
-    "close": "the SNPs are near each other, and may together tag one untyped variant",
-    "correlated": "the SNPs are in linkage disequilibrium",
-    "tiny_cell": "a cell holds only a few samples",
+    "close": "The SNPs are near each other, and may together tag one untyped variant",
+    "correlated": "The SNPs are in linkage disequilibrium",
+    "tiny_cell": "A cell holds only a few samples",
     "mean1": "SNP 1 has a strong effect of its own",
     "mean2": "SNP 2 has a strong effect of its own",
     "variance1": "SNP 1 changes the trait's variance",
     "variance2": "SNP 2 changes the trait's variance",
-    "untested": "the pair has no interaction test",
-    "singular": "a refit has no unique solution",
-    "separation": "a refit predicts some samples perfectly",
+    "untested": "The pair has no interaction test",
+    "singular": "A refit has no unique solution",
+    "separation": "A refit predicts some samples perfectly",
 }
 
 
@@ -89,5 +89,5 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(number=_number, span=_span, thousands="{:,}".format)
+    environment.filters.update(number=_number, span=_span, shortened=shortened, thousands="{:,}".format)
     return environment.from_string(_asset("page.html"))
