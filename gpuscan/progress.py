@@ -10,16 +10,20 @@ _LAYOUT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} elapsed, {remaining} left
 
 
 @contextmanager
-def progress_bar(title: str, n_pairs: int, *, shown: bool | None) -> Iterator[Callable[[int], None]]:
-    """Yield a function that takes the number of pairs newly done. `shown=None` means on a terminal only."""
+def progress_bar(
+    title: str, total: int, *, shown: bool | None, unit: str = "pairs"
+) -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes the number newly done. `shown=None` means on a terminal only."""
     on_terminal = sys.stderr.isatty()
+    if not (on_terminal if shown is None else shown):
+        yield lambda done: None
+        return
     with tqdm(
         desc=title,
-        total=n_pairs,
-        unit=" pairs",
+        total=total,
+        unit=f" {unit}",
         unit_scale=True,
         bar_format=_LAYOUT,
-        disable=not (on_terminal if shown is None else shown),
         # A batch job's log keeps every redraw.
         mininterval=0.1 if on_terminal else 10,
     ) as bar:

@@ -19,7 +19,7 @@ class Stopwatch:
     def stage(self, name: str) -> Iterator[None]:
         started = time.perf_counter()
         yield
-        self._stages[name] = time.perf_counter() - started
+        self._stages[name] = self._stages.get(name, 0) + time.perf_counter() - started
 
     def seconds(self) -> dict[str, float]:
         """The finished stages in order, then the total so far."""

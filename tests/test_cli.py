@@ -18,6 +18,7 @@ import gpuscan
 from gpuscan import engine
 from gpuscan.backends.reference import NumpyBackend
 from gpuscan.cli.commands import COMMANDS
+from gpuscan.engine.job import Found
 from gpuscan.methods import demo as demo_module
 
 
@@ -208,5 +209,5 @@ def test_doctor_explains_the_backend_that_does_not_work(monkeypatch, capsys):
 def test_doctor_distrusts_a_backend_that_opens_but_answers_wrongly(tmp_path, monkeypatch, capsys):
     nothing = np.empty(0, engine.HIT_DTYPE)
     monkeypatch.setattr("gpuscan.methods.doctor.open_backend", lambda name: NumpyBackend())
-    monkeypatch.setattr(engine, "top_pairs", lambda *args, **options: engine.TopPairs(nothing, nothing, 0))
+    monkeypatch.setattr(engine.PairJob, "run", lambda *args: Found((nothing, nothing)))
     assert "No backend works" in refusal(capsys, tmp_path, "doctor")

@@ -30,7 +30,7 @@ def cohort_and_earlier_results(tmp_path, monkeypatch):
 
 @pytest.fixture
 def scan_must_not_start(monkeypatch):
-    monkeypatch.setattr(engine, "top_pairs", lambda *args, **options: pytest.fail("the scan started"))
+    monkeypatch.setattr(engine.PairJob, "run", lambda *args, **options: pytest.fail("the scan started"))
 
 
 def test_cuda_without_cupy_is_refused_with_the_install_command(monkeypatch, capsys):
@@ -188,7 +188,7 @@ def test_a_write_that_fails_midway_keeps_the_earlier_results():
 
 
 def test_running_out_of_memory_is_one_message(monkeypatch, capsys):
-    monkeypatch.setattr(engine, "top_pairs", lambda *args, **options: bytearray(2**60))
+    monkeypatch.setattr(engine.PairJob, "run", lambda *args, **options: bytearray(2**60))
     assert "Out of memory" in refusal(capsys, ".", *SCAN, "--out", "out")
 
 

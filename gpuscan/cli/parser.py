@@ -2,11 +2,12 @@
 
 import argparse
 import inspect
+import re
 from dataclasses import Field, fields
 from typing import Any, NoReturn
 
 import gpuscan
-from gpuscan.cli.command import Command
+from gpuscan.cli.command import Command, PathFlag
 from gpuscan.cli.commands import COMMANDS
 
 EXIT_USAGE = 2
@@ -35,6 +36,8 @@ class _StoreOnce(argparse.Action):
     ) -> None:
         if self.dest in namespace:
             parser.error(f"{flag} is given twice, and only one can take effect")
+        if self.const is not None:
+            value = self.const(*value) if self.nargs else self.const(value)
         setattr(namespace, self.dest, value)
 
 
@@ -48,25 +51,41 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _add_flags(parser: argparse.ArgumentParser, command: Command) -> None:
-    for path in command.paths:
-        parser.add_argument(
-            path.flag,
-            dest=path.parameter,
-            action=_StoreOnce,
-            metavar=path.metavar,
-            help=path.help,
-            required=path.required,
-        )
+    # Flags for the same parameter are alternatives.
+    for parameter in dict.fromkeys(path.parameter for path in command.paths):
+        paths = [path for path in command.paths if path.parameter == parameter]
+        if len(paths) == 1:
+            _add_path(parser, paths[0], required=paths[0].required)
+            continue
+        alternatives = parser.add_mutually_exclusive_group(required=paths[0].required)
+        for path in paths:
+            _add_path(alternatives, path, required=False)
+    for word in command.positionals:
+        parser.add_argument(word.parameter, metavar=word.metavar, help=word.help, nargs=word.nargs)
     for title, options in command.groups.items():
         section = parser.add_argument_group(title)
         for option in fields(options):
-            section.add_argument("--" + option.name.replace("_", "-"), **_argument_settings(option))
+            if "help" in option.metadata:  # The others are for Python alone.
+                section.add_argument("--" + option.name.replace("_", "-"), **_argument_settings(option))
+
+
+def _add_path(parser: argparse._ActionsContainer, path: PathFlag, *, required: bool) -> None:
+    parser.add_argument(
+        path.flag,
+        dest=path.parameter,
+        action=_StoreOnce,
+        nargs="+" if path.several else None,
+        const=path.wrap,
+        metavar=path.metavar,
+        help=path.help,
+        required=required,
+    )
 
 
 def _argument_settings(option: Field[Any]) -> dict[str, Any]:
     # Read as text: evaluating an annotation could need NumPy. Its first type is the command line's.
     annotation = option.type if isinstance(option.type, str) else inspect.formatannotation(option.type)
-    kind = annotation.split("|")[0].strip()
+    kind = re.findall(r"\w+", annotation)[1 if "nargs" in option.metadata else 0]  # int of tuple[int, int]
     text = option.metadata["help"].replace("%", "%%")
     if kind == "bool":
         return {
@@ -78,5 +97,6 @@ def _argument_settings(option: Field[Any]) -> dict[str, Any]:
         "type": _CONVERTERS[kind],
         "choices": option.metadata.get("choices"),
         "metavar": option.metadata.get("metavar"),
+        "nargs": option.metadata.get("nargs"),
         "help": text if option.default is None else f"{text} (default: {option.default})",
     }

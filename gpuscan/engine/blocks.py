@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from gpuscan.backends.base import Counter
 from gpuscan.cohort import Cohort
+from gpuscan.engine.job import Cut, Needs
 from gpuscan.engine.ranking import MAX_VARIANTS
 from gpuscan.errors import InputError
+from gpuscan.io.genotypes import packed_width
 
-_MAX_BLOCKS = 400
 _SMALLEST_BLOCK = 512
 
 
@@ -33,18 +34,26 @@ def pack_block(cohort: Cohort, counter: Counter[Any], variants: NDArray[np.int64
     return Block(variants, counter.pack(calls, cohort.genotype_counts[variants]))
 
 
-def split_variants(
-    n_variants: int, counter: Counter[Any], threads: int, block_size: int | None
-) -> list[NDArray[np.int64]]:
-    """Cut the variants into consecutive blocks: enough to keep every thread busy, few enough for dask."""
+def counter_needs(cohort: Cohort, counter: Counter[Any]) -> Needs:
+    """The needs of a job whose blocks come from `pack_block`."""
+    reading_bytes = packed_width(cohort.genotypes.n_samples)
+    return Needs(counter.block_size, reading_bytes=reading_bytes, max_threads=counter.max_threads)
+
+
+def pair_block_size(n_variants: int, cut: Cut) -> int:
+    """The largest blocks whose pairs make enough tasks to keep every thread busy."""
     if n_variants > MAX_VARIANTS:
         raise InputError(
             f"{n_variants:,} SNPs are more than the limit of {MAX_VARIANTS:,}. Filter or prune them."
         )
-    if block_size is None:
-        shared_out = -(-n_variants // (isqrt(8 * threads) * _SMALLEST_BLOCK)) * _SMALLEST_BLOCK
-        block_size = max(min(counter.block_size, shared_out), -(-n_variants // _MAX_BLOCKS))
-    return np.split(np.arange(n_variants), range(block_size, n_variants, block_size))
+    if not cut.lanes:
+        return cut.block_size
+    return min(cut.block_size, -(-n_variants // (isqrt(8 * cut.lanes) * _SMALLEST_BLOCK)) * _SMALLEST_BLOCK)
+
+
+def split_variants(variants: NDArray[np.int64], block_size: int) -> list[NDArray[np.int64]]:
+    """Cut variants into consecutive blocks."""
+    return [variants[start : start + block_size] for start in range(0, len(variants), block_size)]
 
 
 def useful_threads(counter: Counter[Any], threads: int) -> int:

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from gpuscan.backends.base import Area, Backend, Counter
 from gpuscan.cohort import Cohort
-from gpuscan.engine.blocks import Block, pack_block, split_variants, useful_threads
+from gpuscan.engine.blocks import Block, pack_block, pair_block_size, split_variants, useful_threads
+from gpuscan.engine.job import Cut
 from gpuscan.stats import joint_scores
 
 ALL_PAIRS_DTYPE = np.dtype([("T", "<f4"), ("IG", "<f4")])
@@ -38,7 +39,8 @@ def all_pairs(
         graph = {("call", number): (call,) for number, call in enumerate(calls)}
         return list(dask.threaded.get(graph, list(graph), num_workers=threads))
 
-    variants = split_variants(cohort.n_variants, counter, threads, block_size)
+    size = block_size or pair_block_size(cohort.n_variants, Cut(counter.block_size, threads))
+    variants = split_variants(np.arange(cohort.n_variants), size)
     blocks = compute([partial(pack_block, cohort, counter, each) for each in variants])
     height = max(_STRIP_PAIRS // cohort.n_variants, 1)
     strips = [

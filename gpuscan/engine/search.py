@@ -2,43 +2,58 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuscan.backends.base import Area, Counter, Pairs
 from gpuscan.engine.blocks import Block
+from gpuscan.engine.job import Cutoffs, Found
 from gpuscan.engine.ranking import HIT_DTYPE, KEY_BITS, RANKED_BY, Hits, Ranking, sort_key
+from gpuscan.engine.scope import PairScope
 from gpuscan.errors import InputError
-from gpuscan.stats import Critical, critical_values, score_tables
-
-Cutoffs = tuple[float, ...]
-"""For each list, the sort key under which a pair is of no interest."""
+from gpuscan.stats import Critical, Tables, critical_values, score_tables
 
 _REFINE_BATCH = 2**15
+_SLACK = 2.0 ** (1 - KEY_BITS)
 
 
 @dataclass(frozen=True)
 class Goal:
-    """What a scan looks for."""
+    """What a scan looks for. A subclass may rank pairs by other scores."""
 
     binary: bool
     n_samples: int
     min_n: int
     top: int | None
-    max_rows: int | None = None
+    max_rows: int | None = field(default=None, compare=False)
+    floors: Cutoffs = (-np.inf, -np.inf)
+    """For each list, the -log10 p that a pair must reach; inf leaves a list empty."""
 
     def empty_lists(self) -> tuple[Ranking, ...]:
         """A ranking for each of the two lists."""
-        return tuple(Ranking(column, self.top) for column in RANKED_BY)
+        return tuple(
+            Ranking(column, self.top, floor=float(sort_key(np.array(floor))))
+            for column, floor in zip(RANKED_BY, self.floors, strict=True)
+        )
 
     def critical(self, cutoffs: Cutoffs) -> Critical:
         """The statistics needed for a score that rounds to the cutoffs."""
-        joint, interaction = (cutoff - 2.0 ** (1 - KEY_BITS) * max(cutoff, 1) for cutoff in cutoffs)
+        joint, interaction = (min(cutoff * (1 - _SLACK), cutoff - _SLACK) for cutoff in cutoffs)
         return critical_values(
             joint, interaction, binary=self.binary, n_samples=self.n_samples, min_n=self.min_n
         )
+
+    def score(self, tables: Tables, critical: Critical) -> tuple[NDArray[np.intp], Hits]:
+        """Which tables may reach a list, and their rows; the caller fills in `first` and `second`."""
+        kept, scores = score_tables(tables, self.min_n, critical)
+        hits = np.empty(len(kept), HIT_DTYPE)
+        for name in scores.dtype.names or ():
+            hits[name] = scores[name]
+        return kept, hits
 
     def check_size(self, lists: tuple[Ranking, ...]) -> None:
         """Stop a list that has no limit of its own before it fills the memory."""
@@ -49,17 +64,10 @@ class Goal:
             )
 
 
-@dataclass(frozen=True)
-class Found:
-    """A task's result: for each list, the best of its pairs at or above the cutoff."""
-
-    lists: tuple[Ranking, ...]
-    cutoffs: Cutoffs
-    refined: int
-
-
-def search(counter: Counter[Any], goal: Goal, rows: Block, columns: Block, cutoffs: Cutoffs) -> Found:
-    """Screen the blocks' pairs, and score those that pass."""
+def search(
+    counter: Counter[Any], goal: Goal, scope: PairScope, rows: Block, columns: Block, cutoffs: Cutoffs
+) -> Found:
+    """Screen the blocks' pairs, and score those that pass. The blocks are one, or share no variant."""
     lists = goal.empty_lists()
     refined = 0
     raised, critical = cutoffs, goal.critical(cutoffs)
@@ -71,27 +79,28 @@ def search(counter: Counter[Any], goal: Goal, rows: Block, columns: Block, cutof
         if candidates is None:
             areas += reversed(area.halves())
             continue
+        candidates = scope.far_enough(candidates, rows.variants, columns.variants)
         refined += len(candidates)
-        for start in range(0, len(candidates), _REFINE_BATCH):
-            hits = _score(counter, goal, rows, columns, candidates[start : start + _REFINE_BATCH], critical)
+        for left, right, pairs in _batches(rows, columns, candidates):
+            kept, hits = goal.score(counter.tables(left.packed, right.packed, pairs), critical)
+            hits["first"], hits["second"] = left.variants[pairs[kept, 0]], right.variants[pairs[kept, 1]]
             lists = tuple(
                 ranking.with_hits(hits[sort_key(hits[ranking.column]) >= cutoff])
                 for ranking, cutoff in zip(lists, raised, strict=True)
             )
             goal.check_size(lists)
-            own = tuple(map(max, raised, (ranking.key_at(goal.top) for ranking in lists)))
+            own = tuple(map(max, raised, (ranking.key_at(ranking.limit) for ranking in lists)))
             if own != raised:
                 raised, critical = own, goal.critical(own)
-    return Found(lists, cutoffs, refined)
+    return Found(tuple(ranking.settled().rows for ranking in lists), refined)
 
 
-def _score(
-    counter: Counter[Any], goal: Goal, rows: Block, columns: Block, pairs: Pairs, critical: Critical
-) -> Hits:
-    kept, scores = score_tables(counter.tables(rows.packed, columns.packed, pairs), goal.min_n, critical)
-    hits = np.empty(len(kept), HIT_DTYPE)
-    hits["first"] = rows.variants[pairs[kept, 0]]
-    hits["second"] = columns.variants[pairs[kept, 1]]
-    for name in scores.dtype.names or ():
-        hits[name] = scores[name]
-    return hits
+def _batches(rows: Block, columns: Block, pairs: Pairs) -> Iterator[tuple[Block, Block, Pairs]]:
+    """The pairs with the earlier variant first, since a transposed table's scores may round differently."""
+    sides = [(rows, columns, pairs)]
+    if rows is not columns and rows.variants[-1] > columns.variants[0]:
+        turned = rows.variants[pairs[:, 0]] > columns.variants[pairs[:, 1]]
+        sides = [(rows, columns, pairs[~turned]), (columns, rows, np.ascontiguousarray(pairs[turned, ::-1]))]
+    for left, right, side in sides:
+        for start in range(0, len(side), _REFINE_BATCH):
+            yield left, right, side[start : start + _REFINE_BATCH]

@@ -1,31 +1,107 @@
-"""The dask graph of a scan for the best pairs.
-
-Each task screens against cutoffs drawn from the lists as they stood a few tasks earlier. Early on these
-are a forecast of the final cutoffs, which spares refining pairs that would only be pushed out later.
-A task whose forecast proves too high is run again, so the lists never depend on it.
-"""
+"""The scan for the best pairs, as a job."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from math import comb, log10, sqrt
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from math import comb, log10
+from typing import Any
 
-import dask.threaded
 import numpy as np
-from numpy.typing import NDArray
 
-from gpuscan.backends.base import Backend, Counter
-from gpuscan.cohort import Cohort
-from gpuscan.engine.blocks import pack_block, split_variants, useful_threads
-from gpuscan.engine.ranking import Hits, Ranking, sort_key
-from gpuscan.engine.search import Cutoffs, Found, Goal, search
+from gpuscan.backends.base import Backend, Counter, has_missing_calls
+from gpuscan.cohort import Cohort, Trait
+from gpuscan.engine.blocks import Block, counter_needs, pack_block, pair_block_size, split_variants
+from gpuscan.engine.grid import Grid
+from gpuscan.engine.job import Cut, Cutoffs, Found, Job, Needs, Plan, Task
+from gpuscan.engine.ranking import Hits, Ranking
+from gpuscan.engine.runner import Runner
+from gpuscan.engine.scope import PairScope, Variants
+from gpuscan.engine.search import Goal, search
+from gpuscan.engine.threads import Threads
 
 _SMALLEST_PILOT = 24
 _PILOT_CALLS = 2**28
-_SPARE_RANKS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class PairJob(Job[Counter[Any]]):
+    """The best pairs in a scope; its result holds the goal's lists."""
+
+    cohort: Cohort
+    goal: Goal
+    scope: PairScope = field(default_factory=PairScope)
+    trait: Trait | None = None
+    """In place of the cohort's, with a value for each of `samples`."""
+    samples: Variants | None = None
+    """Ascending positions among the cohort's samples; None is all."""
+    title: str = "Scan"
+
+    unit = "pairs"
+    screens = True
+
+    def rankings(self) -> tuple[Ranking, ...]:
+        return self.goal.empty_lists()
+
+    def open(self, backend: Backend) -> Counter[Any]:
+        cohort = self.cohort
+        columns = cohort.sample_index if self.samples is None else cohort.sample_index[self.samples]
+        return backend.counter(columns, self.trait or cohort.trait, missing=has_missing_calls(cohort))
+
+    def needs(self, tool: Counter[Any]) -> Needs:
+        return counter_needs(self.cohort, tool)
+
+    def plan(self, cut: Cut) -> Plan:
+        size = pair_block_size(self.cohort.n_variants, cut)
+        groups = self.scope.groups(self.cohort.n_variants)
+        both, first, second = (split_variants(group, size) for group in groups)
+        blocks = both + first + second
+        height = len(blocks) if cut.resident is None else cut.resident // size
+        tasks = Grid([len(block) for block in blocks], len(both), len(first), max(height, 1))
+        pilots = []
+        for sample in self._pilot_samples(size, *groups) if self.goal.top is not None else ():
+            work = comb(len(sample[0]), 2) if len(sample) == 1 else len(sample[0]) * len(sample[1])
+            pilots.append(Task((len(blocks), len(blocks) + len(sample) - 1), work))
+            blocks += sample
+        return Plan(blocks, tasks, pilots)
+
+    def _pilot_samples(
+        self, block_size: int, both: Variants, first: Variants, second: Variants
+    ) -> list[list[Variants]]:
+        """Ever larger random samples of the variants: one to pair with itself, or one from either set."""
+        random = np.random.default_rng(0)
+
+        def draw(variants: Variants, size: int) -> Variants:
+            return np.sort(random.choice(variants, size, replace=False))
+
+        few, many = sorted((np.r_[both, first], np.r_[both, second]), key=len)
+        size = min(len(many) // 8, block_size, _PILOT_CALLS // self.cohort.n_samples)
+        samples = []
+        while size >= _SMALLEST_PILOT and len(few):
+            if len(both) == len(many):
+                samples.append([draw(both, size)])
+            else:
+                rows = draw(few, min(size, -(-len(few) // 8)))
+                samples.append([rows, draw(np.setdiff1d(many, rows, assume_unique=True), size)])
+            size //= 4
+        return samples[::-1]
+
+    def load(self, tool: Counter[Any], variants: Variants) -> Block:
+        return pack_block(self.cohort, tool, variants)
+
+    def run(self, tool: Counter[Any], task: Task, blocks: Sequence[Block], cutoffs: Cutoffs) -> Found:
+        return search(tool, self.goal, self.scope, blocks[0], blocks[1], cutoffs)
+
+    def check(self, lists: tuple[Ranking, ...]) -> None:
+        self.goal.check_size(lists)
+
+
+def pair_goal(
+    trait: Trait, *, top: int | None, max_p: float | None = None, min_n: int, max_rows: int | None = None
+) -> Goal:
+    """The `top` best pairs of each list, or all those at or under `max_p`."""
+    goal = Goal(trait.binary, len(trait.values), min_n, top, max_rows)
+    return goal if max_p is None else replace(goal, floors=(-log10(max_p),) * 2)
 
 
 @dataclass(frozen=True)
@@ -38,26 +114,6 @@ class TopPairs:
     """How many pairs passed the screen and got exact tables."""
 
 
-class Task(NamedTuple):
-    """Two blocks, by their numbers, and how many pairs they make."""
-
-    rows: int
-    columns: int
-    pairs: int
-    pilot: bool = False
-
-
-@dataclass(frozen=True)
-class State:
-    """A scan after some of its tasks."""
-
-    lists: tuple[Ranking, ...]
-    pairs_seen: int = 0
-    refined: int = 0
-    forecasts: tuple[tuple[Task, Cutoffs], ...] = ()
-    """The tasks whose cutoffs were higher than the lists can yet vouch for."""
-
-
 def top_pairs(
     cohort: Cohort,
     backend: Backend,
@@ -67,102 +123,8 @@ def top_pairs(
     min_n: int,
     threads: int,
     block_size: int | None = None,
-    max_rows: int | None = None,
-    progress: Callable[[int], None] | None = None,
 ) -> TopPairs:
-    """Find the `top` best pairs of each list, or all those at or under `max_p`."""
-    counter = backend.counter_for(cohort)
-    threads = useful_threads(counter, threads)
-    blocks = split_variants(cohort.n_variants, counter, threads, block_size)
-    tasks = [
-        Task(i, j, comb(len(rows), 2) if i == j else len(rows) * len(columns))
-        for j, columns in enumerate(blocks)
-        for i, rows in enumerate(blocks[: j + 1])
-    ]
-    if top is not None:
-        pilots = _pilot_blocks(cohort, len(blocks[0]))
-        tasks[:0] = [Task(i, i, comb(len(each), 2), True) for i, each in enumerate(pilots, len(blocks))]
-        blocks += pilots
-    goal = Goal(cohort.trait.binary, cohort.n_samples, min_n, top, max_rows)
-    floor = -np.inf if max_p is None else float(sort_key(np.array(-log10(max_p))))
-    scan = Scan(cohort, counter, goal, blocks, floor, threads)
-
-    state = scan.run(tasks, State(goal.empty_lists()), progress)
-    if state.forecasts:
-        state = scan.run([task for task, _ in state.forecasts], state, None)
-    joint, interaction = (ranking.rows for ranking in state.lists)
-    return TopPairs(joint, interaction, state.refined)
-
-
-def _pilot_blocks(cohort: Cohort, block_size: int) -> list[NDArray[np.int64]]:
-    """Ever larger random samples of the variants, which give the first tasks their cutoffs."""
-    size = min(cohort.n_variants // 8, block_size, _PILOT_CALLS // cohort.n_samples)
-    random = np.random.default_rng(0)
-    pilots = []
-    while size >= _SMALLEST_PILOT:
-        pilots.append(np.sort(random.choice(cohort.n_variants, size, replace=False)))
-        size //= 4
-    return pilots[::-1]
-
-
-@dataclass(frozen=True)
-class Scan:
-    """All that stays the same from task to task."""
-
-    cohort: Cohort
-    counter: Counter[Any]
-    goal: Goal
-    blocks: Sequence[NDArray[np.int64]]
-    floor: float
-    threads: int
-
-    def run(self, tasks: Sequence[Task], start: State, progress: Callable[[int], None] | None) -> State:
-        """Run the tasks, and fold their results into the state in order."""
-        graph: dict[Hashable, Any] = {("state", 0): (lambda: start,)}
-        for block in {block for task in tasks for block in (task.rows, task.columns)}:
-            graph["block", block] = (partial(pack_block, self.cohort, self.counter, self.blocks[block]),)
-        n_pilots = sum(task.pilot for task in tasks)
-        for number, task in enumerate(tasks):
-            known = max(number + 2 - 2 * self.threads, min(number, n_pilots))
-            graph["found", number] = (
-                self._search,
-                ("block", task.rows),
-                ("block", task.columns),
-                ("state", known),
-            )
-            fold = partial(self._fold, task, progress)
-            graph["state", number + 1] = (fold, ("state", number), ("found", number))
-        end: State = dask.threaded.get(graph, ("state", len(tasks)), num_workers=self.threads)
-        return self._vouched(replace(end, lists=tuple(ranking.settled() for ranking in end.lists)))
-
-    def _search(self, rows: Any, columns: Any, state: State) -> Found:
-        rank = self.goal.top
-        if rank is not None:
-            # The square root allows for hits that all hold one SNP, whose pairs come early.
-            share = state.pairs_seen / max(comb(self.cohort.n_variants, 2), 1)
-            rank = min(rank, _SPARE_RANKS + int(rank * max(3 * share, sqrt(share))))
-        return search(self.counter, self.goal, rows, columns, self._cutoffs(state, rank))
-
-    def _cutoffs(self, state: State, rank: int | None) -> Cutoffs:
-        return tuple(max(self.floor, ranking.key_at(rank)) for ranking in state.lists)
-
-    def _fold(self, task: Task, progress: Callable[[int], None] | None, state: State, found: Found) -> State:
-        lists = tuple(
-            ranking.with_hits(new.rows, *new.pending)
-            for ranking, new in zip(state.lists, found.lists, strict=True)
-        )
-        self.goal.check_size(lists)
-        state = State(lists, state.pairs_seen + task.pairs, state.refined + found.refined, state.forecasts)
-        if task.pilot:
-            return state
-        if progress is not None:
-            progress(task.pairs)
-        if any(map(float.__gt__, found.cutoffs, self._cutoffs(state, self.goal.top))):
-            return replace(state, forecasts=(*state.forecasts, (task, found.cutoffs)))
-        return state
-
-    def _vouched(self, state: State) -> State:
-        """Drop the forecasts that the lists have since reached."""
-        safe = self._cutoffs(state, self.goal.top)
-        doubtful = (entry for entry in state.forecasts if any(map(float.__gt__, entry[1], safe)))
-        return replace(state, forecasts=tuple(doubtful))
+    """Scan a whole cohort on this process's threads."""
+    job = PairJob(cohort, pair_goal(cohort.trait, top=top, max_p=max_p, min_n=min_n))
+    (joint, interaction), refined = Runner(Threads(backend, threads), block_size=block_size).run(job)
+    return TopPairs(joint, interaction, refined)

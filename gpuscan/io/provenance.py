@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from gpuscan.io.source_kinds import GenotypeFiles
+
 # Goes up when a key is removed or changes its meaning; new keys leave it alone.
 FORMAT_VERSION = 1
 
@@ -22,9 +24,18 @@ def as_json(value: object) -> Any:
         return os.fspath(value)
     if isinstance(value, Mapping):
         return {str(key): as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_json(item) for item in value]
+    if isinstance(value, GenotypeFiles):
+        return str(value)
     if hasattr(value, "shape"):
         return f"<{type(value).__name__} of shape {value.shape}>"
     return f"<{type(value).__name__}>"
+
+
+def described(given: object) -> Any:
+    """`as_json` for what a caller passed in, where a list or a mapping may hold a value for each sample."""
+    return f"<{type(given).__name__}>" if isinstance(given, list | tuple | Mapping) else as_json(given)
 
 
 def write_provenance(path: Path, provenance: Mapping[str, Any]) -> None:

@@ -13,9 +13,9 @@ from gpuscan.backends.base import Backend
 from gpuscan.cohort import Cohort, load_cohort
 from gpuscan.errors import BackendError, GpuscanError
 from gpuscan.input_options import InputOptions
-from gpuscan.options import ScanOptions
 from gpuscan.resources import format_bytes, free_memory
 from gpuscan.run_record import warnings_only
+from gpuscan.scan_options import ScanOptions
 
 log = logging.getLogger("gpuscan")
 

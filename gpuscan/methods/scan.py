@@ -3,43 +3,30 @@
 import logging
 import math
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from dask.system import cpu_count
 from numpy.typing import NDArray
 
-from gpuscan import __version__, engine
-from gpuscan.backends import open_backend
-from gpuscan.cohort import Cohort, load_cohort
+from gpuscan import engine
+from gpuscan.cohort import Cohort
 from gpuscan.errors import InputError
-from gpuscan.input_options import InputOptions, is_path
 from gpuscan.io.npy import stream_npy
-from gpuscan.io.outputs import OutputSet
-from gpuscan.io.plink import fileset_paths
-from gpuscan.io.provenance import FORMAT_VERSION, as_json, write_provenance
 from gpuscan.io.results import write_results
+from gpuscan.methods.run import Request, Run
 from gpuscan.methods.scan_budget import plan_rows
 from gpuscan.methods.scan_summary import summarise
-from gpuscan.options import (
-    ComputeOptions,
-    ScanOptions,
-    build_group,
-    file_options,
-    option_values,
-    refuse_unknown,
-)
 from gpuscan.progress import progress_bar
-from gpuscan.run_record import Stopwatch, recorded_log
+from gpuscan.scan_options import ScanOptions
 from gpuscan.stats import SCORE_DTYPE
 
 log = logging.getLogger("gpuscan")
 
 FAMILY_WISE_ALPHA = 0.05
-_SUFFIXES = ("joint.tsv", "interaction.tsv", "log", "json")
+_SUFFIXES = ("joint.tsv", "interaction.tsv")
 _ALL_PAIRS_SUFFIXES = ("all_pairs.npy", "all_pairs.snps.tsv")
 
 
@@ -63,124 +50,64 @@ def scan(genotypes: Any, *, out: str | os.PathLike[str] | None = None, **options
     `gpuscan scan` with underscores for hyphens; `pheno` also takes one value per sample.
     Files are written only if `out` gives their prefix. Unusable input raises a `GpuscanError`.
     """
-    refuse_unknown(options, InputOptions, ScanOptions, ComputeOptions)
-    inputs = build_group(InputOptions, options)
-    lists = build_group(ScanOptions, options)
-    compute = build_group(ComputeOptions, options)
-    if out is None:
-        if lists.all_pairs:
-            raise InputError("all_pairs=True streams its scores to a file. Give the file's prefix with out=.")
-        return _Run(genotypes, inputs, lists, compute).find_lists(folder=None)
+    request = Request("scan", genotypes, out, options, ScanOptions)
+    lists = request.options(ScanOptions)
+    if out is None and lists.all_pairs:
+        raise InputError("all_pairs=True streams its scores to a file. Give the file's prefix with out=.")
+    with request.start(_SUFFIXES + (_ALL_PAIRS_SUFFIXES if lists.all_pairs else ())) as run:
+        joint, interaction = _find_lists(run, lists)
+        log.info("\n%s\n", ScanResult(joint, interaction, run.provenance()))
+        if run.outputs:
+            with run.writing() as paths:
+                with run.stopwatch.stage("write"):
+                    write_results(paths["joint.tsv"], joint)
+                    write_results(paths["interaction.tsv"], interaction)
+                if lists.all_pairs:
+                    with run.stopwatch.stage("all_pairs"):
+                        _write_all_pairs(run, lists, paths["all_pairs.npy"], paths["all_pairs.snps.tsv"])
+        return ScanResult(joint, interaction, run.provenance())
 
-    read = file_options(inputs) + (fileset_paths(genotypes) if is_path(genotypes) else [])
-    outputs = OutputSet(out, _SUFFIXES + (_ALL_PAIRS_SUFFIXES if lists.all_pairs else ()), inputs=read)
-    with recorded_log() as log_lines:
-        run = _Run(genotypes, inputs, lists, compute)
-        return run.write(run.find_lists(outputs.folder), outputs, log_lines)
 
-
-class _Run:
-    """One scan's stages. Making it opens the backend and loads the cohort."""
-
-    def __init__(
-        self, genotypes: Any, inputs: InputOptions, lists: ScanOptions, compute: ComputeOptions
-    ) -> None:
-        self.lists, self.compute = lists, compute
-        self.threads = compute.threads or cpu_count()
-        self.stopwatch = Stopwatch()
-        self.source = as_json(genotypes)
-        self.options = as_json(option_values(inputs, lists, compute))
-        log.info("gpuscan %s: scanning %s", __version__, self.source)
-        in_effect = {name: value for name, value in self.options.items() if value is not None}
-        log.info("Options: %s", ", ".join(f"{name}={value}" for name, value in in_effect.items()))
-
-        # The backend first: a missing GPU should not be found out after reading a large cohort.
-        with self.stopwatch.stage("backend"):
-            self.backend = open_backend(compute.backend)
-        log.info("Backend: %s on %s; CPU threads: %d.", self.backend.name, self.backend.device, self.threads)
-        with self.stopwatch.stage("load"):
-            self.cohort = load_cohort(genotypes, inputs, threads=self.threads)
-        self.n_pairs = math.comb(self.cohort.n_variants, 2)
-        self.n_refined = 0
-        if lists.min_n > self.cohort.n_samples:
-            raise InputError(
-                f"No pair can be tested: only {self.cohort.n_samples} samples are left, and a pair needs "
-                f"{lists.min_n}. Analyse more samples or lower --min-n."
-            )
-
-    def find_lists(self, folder: Path | None) -> ScanResult:
-        packed_bytes = self.backend.packed_bytes(self.cohort)
-        max_rows = plan_rows(self.lists, n_pairs=self.n_pairs, packed_bytes=packed_bytes, folder=folder)
-        log.info("Scanning %s pairs.", f"{self.n_pairs:,}")
-        with (
-            self.stopwatch.stage("scan"),
-            progress_bar("Scan", self.n_pairs, shown=self.compute.progress) as advance,
-        ):
-            best = engine.top_pairs(
-                self.cohort,
-                self.backend,
-                top=self.lists.top,
-                max_p=self.lists.max_p,
-                max_rows=max_rows,
-                progress=advance,
-                **self._engine_options(),
-            )
-        self.n_refined = best.refined
-        joint, interaction = (_pair_table(pairs, self.cohort) for pairs in (best.joint, best.interaction))
-        result = ScanResult(joint, interaction, self.provenance())
-        log.info("\n%s\n", result)
-        return result
-
-    def provenance(self) -> dict[str, Any]:
-        bonferroni_p = FAMILY_WISE_ALPHA / self.n_pairs
-        record: dict[str, Any] = as_json(
-            {
-                "format_version": FORMAT_VERSION,
-                "version": __version__,
-                "command": "scan",
-                "genotypes": self.source,
-                "options": self.options,
-                "backend": self.backend.name,
-                "device": self.backend.device,
-                "threads": self.threads,
-                "seed": self.options["seed"],
-                "trait": {"name": self.cohort.trait.name, "binary": self.cohort.trait.binary},
-                "counts": self.cohort.counts,
-                "pairs_tested": self.n_pairs,
-                "pairs_refined": self.n_refined,
-                "bonferroni_p": bonferroni_p,
-                "bonferroni_log10p": -math.log10(bonferroni_p),
-                "seconds": self.stopwatch.seconds(),
-                "files": {},
-            }
+def _find_lists(run: Run, lists: ScanOptions) -> list[pd.DataFrame]:
+    cohort = run.cohort
+    if lists.min_n > cohort.n_samples:
+        raise InputError(
+            f"No pair can be tested: only {cohort.n_samples} samples are left, and a pair needs "
+            f"{lists.min_n}. Analyse more samples or lower --min-n."
         )
-        return record
+    scope = engine.PairScope()
+    n_pairs = scope.n_pairs(cohort.n_variants)
+    # Blocks stream from disk when memory is short, so only --all-pairs holds them all.
+    packed_bytes = run.backend.packed_bytes(cohort) if lists.all_pairs else 0
+    max_rows = plan_rows(lists, n_pairs=n_pairs, packed_bytes=packed_bytes, folder=run.folder)
+    goal = engine.pair_goal(
+        cohort.trait, top=lists.top, max_p=lists.max_p, min_n=lists.min_n, max_rows=max_rows
+    )
+    log.info("Scanning %s pairs.", f"{n_pairs:,}")
+    [[best]] = run.runner.run_shared([engine.PairJob(cohort, goal, scope)])
+    bonferroni_p = FAMILY_WISE_ALPHA / n_pairs
+    run.record |= {
+        "pairs_tested": n_pairs,
+        "pairs_refined": best.refined,
+        "bonferroni_p": bonferroni_p,
+        "bonferroni_log10p": -math.log10(bonferroni_p),
+    }
+    return [_pair_table(pairs, cohort) for pairs in best.lists]
 
-    def write(self, result: ScanResult, outputs: OutputSet, log_lines: list[str]) -> ScanResult:
-        """Write every file, and return the result with the files and their times added to its record."""
-        with outputs.writing() as paths:
-            with self.stopwatch.stage("write"):
-                write_results(paths["joint.tsv"], result.joint)
-                write_results(paths["interaction.tsv"], result.interaction)
-            if self.lists.all_pairs:
-                with self.stopwatch.stage("all_pairs"):
-                    self._write_all_pairs(paths["all_pairs.npy"], paths["all_pairs.snps.tsv"])
-            provenance = self.provenance() | {"files": as_json(outputs.paths)}
-            write_provenance(paths["json"], provenance)
-            times = ", ".join(f"{stage} {seconds:.2f}" for stage, seconds in provenance["seconds"].items())
-            log.info("Seconds: %s.", times)
-            log.info("Files: %s", ", ".join(provenance["files"].values()))
-            paths["log"].write_text("\n".join(log_lines) + "\n", encoding="utf-8", errors="surrogateescape")
-        return replace(result, provenance=provenance)
 
-    def _write_all_pairs(self, scores_path: Path, snps_path: Path) -> None:
-        write_results(snps_path, self.cohort.describe(np.arange(self.cohort.n_variants)))
-        with progress_bar("All pairs", self.n_pairs, shown=self.compute.progress) as advance:
-            chunks = engine.all_pairs(self.cohort, self.backend, progress=advance, **self._engine_options())
-            stream_npy(scores_path, chunks, dtype=engine.ALL_PAIRS_DTYPE, length=self.n_pairs)
-
-    def _engine_options(self) -> dict[str, Any]:
-        return {"min_n": self.lists.min_n, "threads": self.threads, "block_size": self.compute.block_size}
+def _write_all_pairs(run: Run, lists: ScanOptions, scores_path: Path, snps_path: Path) -> None:
+    cohort, n_pairs = run.cohort, math.comb(run.cohort.n_variants, 2)
+    write_results(snps_path, cohort.describe(np.arange(cohort.n_variants)))
+    with progress_bar("All pairs", n_pairs, shown=run.compute.progress) as advance:
+        chunks = engine.all_pairs(
+            cohort,
+            run.backend,
+            min_n=lists.min_n,
+            threads=run.threads,
+            block_size=run.compute.block_size,
+            progress=advance,
+        )
+        stream_npy(scores_path, chunks, dtype=engine.ALL_PAIRS_DTYPE, length=n_pairs)
 
 
 def _pair_table(pairs: NDArray[np.void], cohort: Cohort) -> pd.DataFrame:

@@ -4,8 +4,8 @@ import math
 from pathlib import Path
 
 from gpuscan.errors import InputError
-from gpuscan.options import ScanOptions
 from gpuscan.resources import format_bytes, free_disk, free_memory
+from gpuscan.scan_options import ScanOptions
 
 # A listed pair is held as a record while lists are merged and sorted, then as a DataFrame row.
 MEMORY_PER_ROW = 500
