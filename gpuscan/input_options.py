@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from gpuscan.errors import InputError
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-TRAIT_TYPES = ("binary", "quantitative")
+TRAIT_TYPES = ("binary", "quantitative", "categorical")
 DEFAULT_ENV_BINS = 3
 
 
@@ -22,19 +23,39 @@ class InputOptions:
 
     pheno: str | os.PathLike[str] | ArrayLike | None = field(
         default=None,
-        metadata={"help": "table of traits by sample ID (default: column 6 of the .fam)", "metavar": "FILE"},
+        metadata={
+            "help": "table of traits by sample ID (default: the genotypes' own trait)",
+            "metavar": "FILE",
+        },
     )
     pheno_name: str | None = field(
         default=None, metadata={"help": "the column of --pheno to analyse", "metavar": "NAME"}
     )
+    covar: str | os.PathLike[str] | ArrayLike | None = field(
+        default=None, metadata={"help": "table of covariates by sample ID, to adjust for", "metavar": "FILE"}
+    )
+    covar_name: str | Sequence[str] | None = field(
+        default=None,
+        metadata={
+            "help": "the columns of --covar to use, such as PC1-PC10,age (default: all)",
+            "metavar": "LIST",
+        },
+    )
+    covar_categorical: str | Sequence[str] | None = field(
+        default=None,
+        metadata={"help": "covariates whose numbers stand for categories, such as batch", "metavar": "LIST"},
+    )
     trait_type: str | None = field(
         default=None,
-        metadata={"help": "the trait's type (default: binary if it has two values)", "choices": TRAIT_TYPES},
+        metadata={
+            "help": "the trait's type (default: binary if it has two values); categorical is for igent",
+            "choices": TRAIT_TYPES,
+        },
     )
     missing_code: str | None = field(
         default=None,
         metadata={
-            "help": "the trait value that means missing, in place of -9; NA makes -9 an ordinary value",
+            "help": "the value that means missing in tables, in place of -9; NA makes -9 an ordinary value",
             "metavar": "CODE",
         },
     )
@@ -94,8 +115,12 @@ class InputOptions:
             path = getattr(self, name)
             if path is not None and not is_path(path):
                 raise InputError(f"--{name} takes the path of a file of IDs, not a {type(path).__name__}.")
-        if self.pheno_name is not None and not is_path(self.pheno):
-            raise InputError("--pheno-name picks a column of a trait table. Give that file with --pheno.")
+        for name, table in (("pheno_name", "pheno"), ("covar_name", "covar"), ("covar_categorical", "covar")):
+            if getattr(self, name) is not None and getattr(self, table) is None:
+                raise InputError(f"{_flag(name)} picks columns of a table. Give that table with --{table}.")
+        for name in ("covar_name", "covar_categorical"):
+            if not isinstance(getattr(self, name), Iterable | None):
+                raise InputError(f"{_flag(name)} takes names of columns, not {getattr(self, name)!r}.")
         # From Python, chr=7, chr=[1, 2] and missing_code=-999 are the natural spellings.
         for name in ("chr", "missing_code"):
             value = getattr(self, name)
@@ -115,7 +140,7 @@ class EnvironmentOptions:
     env_bins: int | None = field(
         default=None,
         metadata={
-            "help": f"cut a numeric --env with more than N values into N quantiles (default: {DEFAULT_ENV_BINS})",
+            "help": f"cut --env into N quantiles (default: {DEFAULT_ENV_BINS}, unless it is a code)",
             "metavar": "N",
         },
     )

@@ -85,7 +85,8 @@ def test_a_labelled_series_is_joined_by_id(tmp_path, index):
 def test_unusable_python_traits():
     assert "pheno=" in refusal(COUNTS)
     assert "samples x variants" in refusal(COUNTS.T, pheno=SKEWED)
-    assert "one column" in refusal(COUNTS, pheno=pd.DataFrame({"y": SKEWED}))
+    assert "--pheno-name: y, z" in refusal(COUNTS, pheno=pd.DataFrame({"y": SKEWED, "z": SKEWED}))
+    assert "of shape (200, 1, 1)" in refusal(COUNTS, pheno=SKEWED[:, None, None])
     assert "sample3" in refusal(COUNTS, pheno=np.where(np.arange(200) == 3, np.inf, SKEWED))
 
 

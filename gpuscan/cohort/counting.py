@@ -31,8 +31,11 @@ def count_genotypes(
         chunk = rows[start : start + step]
         _count_codes(genotypes.read(chunk), mask, len(sample_index), chunk, counts)
 
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(count_chunk, range(0, len(rows), step)))
+    if len(rows) <= step:  # starting a thread would take longer than a small table does
+        count_chunk(0)
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(count_chunk, range(0, len(rows), step)))
     return counts
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +11,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from gpuscan.cohort.cells import Variable
+from gpuscan.cohort.column_choice import read_columns
+from gpuscan.cohort.covariates import adjust_trait, decode_covariate
+from gpuscan.cohort.environment import decode_environment, environment_levels
 from gpuscan.cohort.matching import listed_samples
 from gpuscan.cohort.selection import Selection
 from gpuscan.cohort.trait import Trait, prepare_trait
 from gpuscan.cohort.trait_coding import decode_trait
-from gpuscan.cohort.trait_source import read_trait_column
-from gpuscan.cohort.variants import select_variants
-from gpuscan.errors import InputError
+from gpuscan.cohort.variants import find_variants, select_variants
 from gpuscan.input_options import EnvironmentOptions, InputOptions
 from gpuscan.io.genotypes import Genotypes, count_a1
 from gpuscan.io.sources import open_genotypes
@@ -73,28 +75,7 @@ class Cohort:
 
     def find(self, ids: Iterable[str]) -> NDArray[np.int64]:
         """The position among the kept variants of each SNP ID, which must name exactly one."""
-        wanted = [ids] if isinstance(ids, str) else list(map(str, ids))
-        all_ids, source = self.genotypes.variants["SNP"], self.genotypes.variant_source
-        named = all_ids.isin(wanted).to_numpy()
-        positions: dict[str, list[int]] = {snp: [] for snp in all_ids[named]}
-        kept = np.flatnonzero(named[self.variant_index])
-        for snp, position in zip(all_ids.iloc[self.variant_index[kept]], kept.tolist(), strict=True):
-            positions[snp].append(position)
-        for snp in wanted:
-            if snp not in positions:
-                raise InputError(
-                    f"There is no SNP {snp!r} in {source}, whose IDs begin with {', '.join(all_ids.iloc[:3])}."
-                )
-            if not positions[snp]:
-                raise InputError(
-                    f"The SNP {snp} was dropped: it is constant among the analysed samples, has a negative "
-                    "position, lies on X, Y or MT (--chr keeps those), or fails a filter that you gave."
-                )
-            if len(positions[snp]) > 1:
-                raise InputError(
-                    f"{len(positions[snp])} SNPs of {source} have the ID {snp}. Give each its own."
-                )
-        return np.array([positions[snp][0] for snp in wanted], np.int64)
+        return find_variants(ids, self.genotypes, self.variant_index)
 
 
 def load_cohort(
@@ -105,15 +86,17 @@ def load_cohort(
     environment: EnvironmentOptions | None = None,
     categorical: bool = False,
     default_transform: str = "rint",
+    snps: Sequence[str] | None = None,
 ) -> Cohort:
     """Apply `options` to anything that `open_genotypes` takes.
 
     `categorical` allows a trait of more than two classes. `default_transform` applies to a
-    quantitative trait if the options name none.
+    quantitative trait if the options name none. With `snps`, no other SNP's calls are looked at.
     """
+    environment = environment or EnvironmentOptions()
     source = open_genotypes(genotypes, threads=threads)
     log.info("Read %d samples and %d SNPs.", source.n_samples, source.n_variants)
-    raw_trait = decode_trait(read_trait_column(source, options), options)
+    raw_trait, raw_covariates, exposure = _read_variables(source, options, environment, categorical)
 
     samples = Selection("samples", source.n_samples, source.sample_source)
     if options.keep is not None:
@@ -121,15 +104,50 @@ def load_cohort(
     if options.remove is not None:
         samples.drop("remove", "in --remove", listed_samples(options.remove, source))
     samples.drop("no_trait", "without a trait value", np.isnan(raw_trait.values))
+    for covariate in raw_covariates:
+        samples.drop("no_covariate", f"without the covariate {covariate.name}", np.isnan(covariate.values))
+    if exposure:
+        samples.drop("no_environment", f"without a value of {exposure.name}", np.isnan(exposure.values))
+    samples.require_two()
+    trait = prepare_trait(raw_trait, samples.index, options, default_transform)
+    trait, covariates, covariate_names = adjust_trait(trait, raw_covariates, samples)
     sample_index = samples.finish()
-    trait = prepare_trait(raw_trait, sample_index, options, default_transform)
+    levels, labels = (
+        environment_levels(exposure, sample_index, environment.env_bins) if exposure else (None, ())
+    )
 
     # Association itself distorts Hardy-Weinberg proportions in cases, but not in half of a median split.
     has_controls = trait.binary and options.transform != "median"
     hwe_samples = sample_index[~trait.upper] if has_controls else sample_index
     variants = Selection("SNPs", source.n_variants, source.variant_source)
+    if snps is not None:
+        variants.index = np.flatnonzero(source.variants["SNP"].isin(snps))
     genotype_counts = select_variants(variants, source, sample_index, hwe_samples, options, threads)
-    variant_index = variants.finish()
+    if snps is None:
+        variants.require_two()
+    else:
+        find_variants(snps, source, variants.index)
     return Cohort(
-        source, sample_index, variant_index, genotype_counts, trait, samples.counts | variants.counts
+        source,
+        sample_index,
+        variants.finish(),
+        genotype_counts,
+        trait,
+        samples.counts | variants.counts,
+        covariates,
+        covariate_names,
+        environment=levels,
+        environment_labels=labels,
+        environment_name=exposure.name if exposure else None,
+    )
+
+
+def _read_variables(
+    source: Genotypes, options: InputOptions, environment: EnvironmentOptions, categorical: bool
+) -> tuple[Variable, list[Variable], Variable | None]:
+    columns = read_columns(source, options, environment.env)
+    return (
+        decode_trait(columns.trait, options, classes_allowed=categorical),
+        [decode_covariate(column, options.missing_code) for column in columns.covariates],
+        decode_environment(columns.environment, options.missing_code) if columns.environment else None,
     )

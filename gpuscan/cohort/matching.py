@@ -4,42 +4,45 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import islice
+from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from gpuscan.errors import InputError
 from gpuscan.io.genotypes import Genotypes
-from gpuscan.io.table import SampleId, Table, read_table
+from gpuscan.io.table import SampleTable, TableRows
+from gpuscan.io.text import TEXT, Texts
 
 log = logging.getLogger("gpuscan")
 
 UNMATCHED = -1
 _AMBIGUOUS = -2
+_IDS_PER_BATCH = 1 << 15
 
 
 def listed_samples(path: str | os.PathLike[str], genotypes: Genotypes) -> NDArray[np.bool_]:
     """A mask of the samples that an ID list names."""
     listed = np.zeros(genotypes.n_samples, bool)
-    table = read_table(path)
-    if table.ids:
+    table = SampleTable(path).read()
+    if len(table.iids):
         matches = match_table(table, genotypes, allow_repeats=True)
         listed[matches[matches != UNMATCHED]] = True
     return listed
 
 
-def match_table(table: Table, genotypes: Genotypes, *, allow_repeats: bool = False) -> NDArray[np.int64]:
+def match_table(table: TableRows, genotypes: Genotypes, *, allow_repeats: bool = False) -> NDArray[np.int64]:
     """For each row of the table, its sample's position in the genotypes, or UNMATCHED."""
     for line, iid in table.title_ids.items():
-        if (genotypes.samples["IID"] == iid).any():
+        if (genotypes.sample_columns["IID"] == iid).any():
             raise InputError(f"{table.path}, line {line}: a sample's row is above the header. Move it below.")
-    return match_ids(table.ids, genotypes, table.path, table.place, allow_repeats=allow_repeats)
+    return match_ids(table.fids, table.iids, genotypes, table.path, table.place, allow_repeats=allow_repeats)
 
 
 def match_ids(
-    ids: Sequence[SampleId],
+    fids: Texts | None,
+    iids: Texts,
     genotypes: Genotypes,
     source: str,
     place: Callable[[int], str],
@@ -47,74 +50,104 @@ def match_ids(
     allow_repeats: bool = False,
 ) -> NDArray[np.int64]:
     """Each ID's position in the genotypes, or UNMATCHED. `place` locates an ID for messages."""
-    known = _sample_ids(genotypes)
-    by_both, by_iid = _positions(known), _positions(iid for _, iid in known)
-    matches = np.full(len(ids), UNMATCHED, np.int64)
-    by_iid_alone = 0
-    for row, (fid, iid) in enumerate(ids):
-        sample = by_both.get((fid, iid), UNMATCHED)
-        if sample == UNMATCHED and iid in by_iid:
-            namesake = by_iid[iid]
-            if _is_filler(fid, iid) or (namesake != _AMBIGUOUS and _is_filler(*known[namesake])):
-                sample = namesake
-                by_iid_alone += 1
-        if sample == _AMBIGUOUS:
-            raise InputError(
-                f"{place(row)}: several samples of {genotypes.sample_source} have the ID {iid}. "
-                "Make each FID and IID pair unique there, and give both here."
-            )
-        matches[row] = sample
-
-    matched = int(np.count_nonzero(matches != UNMATCHED))
-    if not matched:
-        raise no_match(f"No sample ID in {source} matches the genotypes", ids, genotypes)
+    given_fids = np.zeros(len(iids), TEXT) if fids is None else fids
+    matches, by_iid_alone = _look_up(given_fids, iids, genotypes)
+    if fids is not None and (matches == UNMATCHED).all():
+        # A VCF has one name for each sample, which PLINK makes by joining the two.
+        matches, _ = _look_up(np.zeros(len(iids), TEXT), fids + np.array("_", TEXT) + iids, genotypes)
+        if (matches != UNMATCHED).any():
+            log.info("%s: the samples were matched as FID_IID.", source)
+    if (matches == _AMBIGUOUS).any():
+        row = int(np.argmax(matches == _AMBIGUOUS))
+        raise InputError(
+            f"{place(row)}: several samples of {genotypes.sample_source} have the ID {iids[row]}. "
+            "Make each FID and IID pair unique there, and give both here."
+        )
+    matched = matches[matches != UNMATCHED]
+    if not len(matched):
+        raise no_match(f"No sample ID in {source} matches the genotypes", fids, iids, genotypes)
     if not allow_repeats:
-        # Two spellings of one sample's ID are a repeat too.
-        pairs = zip(ids, matches.tolist(), strict=True)
-        _refuse_repeats((given if sample == UNMATCHED else known[sample] for given, sample in pairs), place)
+        _refuse_repeats(matches, given_fids, iids, place)
+    without_row = genotypes.n_samples - np.count_nonzero(np.bincount(matched))
     log.info(
         "%s: %d rows matched a sample, %d matched none, and %d samples have no row.",
-        *(source, matched, len(ids) - matched, len(known) - len(np.unique(matches[matches >= 0]))),
+        *(source, len(matched), len(iids) - len(matched), without_row),
     )
     if by_iid_alone:
         log.info("%s: %d rows were matched by IID alone.", source, by_iid_alone)
     return matches
 
 
-def no_match(cause: str, ids: Iterable[SampleId], genotypes: Genotypes) -> InputError:
+def no_match(cause: str, fids: Texts | None, iids: Texts, genotypes: Genotypes) -> InputError:
+    known = _examples(genotypes.sample_columns["FID"], genotypes.sample_columns["IID"])
     return InputError(
-        f"{cause}. It begins with {_examples(ids)}, and the IDs (FID IID) of {genotypes.sample_source} with "
-        f"{_examples(_sample_ids(genotypes))}. Use the same IDs, under a header that names their column IID."
+        f"{cause}. It begins with {_examples(fids, iids)}, and the IDs (FID IID) of "
+        f"{genotypes.sample_source} with {known}. Use the same IDs, under a header that names their "
+        "column IID."
     )
 
 
-def _positions(keys: Iterable[Hashable]) -> dict[Hashable, int]:
-    positions: dict[Hashable, int] = {}
-    for position, key in enumerate(keys):
-        positions[key] = _AMBIGUOUS if key in positions else position
-    return positions
+def _look_up(fids: Texts, iids: Texts, genotypes: Genotypes) -> tuple[NDArray[np.int64], int]:
+    """Each ID's position, UNMATCHED or _AMBIGUOUS, and how many were found in spite of their FID."""
+    known_fids, known_iids = (genotypes.sample_columns[name] for name in ("FID", "IID"))
+    matches, shared = _by_iid(iids, known_iids)
+    rows = np.flatnonzero(matches >= 0)
+    same_family = fids[rows] == known_fids[matches[rows]]
+    no_family = _is_filler(fids, iids)
+    by_iid_alone = ~same_family & (no_family[rows] | _is_filler(known_fids, known_iids)[matches[rows]])
+    matches[rows[~same_family & ~by_iid_alone]] = UNMATCHED
+
+    # An IID that several samples share needs its FID.
+    by_both: dict[tuple[str, str], int] = {}
+    for sample in shared.tolist():
+        key = known_fids[sample], known_iids[sample]
+        by_both[key] = _AMBIGUOUS if key in by_both else sample
+    for row in np.flatnonzero(matches == _AMBIGUOUS).tolist():
+        matches[row] = by_both.get((fids[row], iids[row]), _AMBIGUOUS if no_family[row] else UNMATCHED)
+    return matches, int(np.count_nonzero(by_iid_alone))
 
 
-def _refuse_repeats(ids: Iterable[SampleId], place: Callable[[int], str]) -> None:
-    first_row: dict[SampleId, int] = {}
-    for row, (fid, iid) in enumerate(ids):
-        earlier = first_row.setdefault((fid, iid), row)
-        if iid and earlier != row:
-            raise InputError(
-                f"{place(row)}: the sample {iid} appears twice; the first time is at {place(earlier)}. "
-                "Keep one row for each sample."
-            )
+def _by_iid(iids: Texts, known_iids: Texts) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Each IID's position, UNMATCHED or _AMBIGUOUS, and the known samples that share their IID."""
+    known = _as_index(known_iids)
+    positions = np.arange(len(known))
+    shared = positions[:0]
+    if not known.is_unique:
+        shared = np.flatnonzero(known.duplicated(keep=False))
+        positions[shared] = _AMBIGUOUS
+        first = ~known.duplicated()
+        known, positions = known[first], positions[first]
+    batches = (iids[start : start + _IDS_PER_BATCH] for start in range(0, len(iids) + 1, _IDS_PER_BATCH))
+    found = np.concatenate([known.get_indexer(_as_index(batch)) for batch in batches])
+    return np.where(found < 0, UNMATCHED, positions[found]), shared
 
 
-def _sample_ids(genotypes: Genotypes) -> list[SampleId]:
-    fids, iids = (genotypes.samples[name].astype(str).tolist() for name in ("FID", "IID"))
-    return list(zip(fids, iids, strict=True))
+def _as_index(texts: Texts) -> pd.Index[str]:
+    index: pd.Index[str] = pd.Index(texts.astype(object), dtype=object, copy=False)
+    return index
 
 
-def _is_filler(fid: str | None, iid: str) -> bool:
+def _refuse_repeats(
+    matches: NDArray[np.int64], fids: Texts, iids: Texts, place: Callable[[int], str]
+) -> None:
+    """A matched row goes by its sample, since two spellings of one sample's ID are a repeat too."""
+    keys = matches.copy()
+    others = np.flatnonzero(matches == UNMATCHED)
+    other_ids = fids[others] + np.array("\n", TEXT) + iids[others]
+    keys[others] = -1 - pd.factorize(other_ids.astype(object))[0]
+    repeated = pd.Index(keys).duplicated() & (iids != "")
+    if repeated.any():
+        row = int(np.argmax(repeated))
+        raise InputError(
+            f"{place(row)}: the sample {iids[row]} appears twice; the first time is at "
+            f"{place(int(np.argmax(keys == keys[row])))}. Keep one row for each sample."
+        )
+
+
+def _is_filler(fids: Texts, iids: Texts) -> NDArray[np.bool_]:
     """Tools that know no families write 0 or the IID. Two real FIDs that differ are two people."""
-    return fid in (None, "", "0", iid)
+    return np.asarray((fids == "") | (fids == "0") | (fids == iids))
 
 
-def _examples(ids: Iterable[SampleId]) -> str:
-    return ", ".join(repr(iid if fid is None else f"{fid} {iid}") for fid, iid in islice(ids, 3))
+def _examples(fids: Texts | None, iids: Texts) -> str:
+    return ", ".join(repr(iid if fids is None else f"{fids[row]} {iid}") for row, iid in enumerate(iids[:3]))

@@ -24,22 +24,27 @@ class Selection:
 
     def drop(self, key: str, reason: str, unwanted: NDArray[np.bool_]) -> None:
         """Apply a filter given as a mask over the whole source. Only its new victims are counted."""
-        dropped = unwanted[self.index]
-        count = int(np.count_nonzero(dropped))
-        self.counts[f"{self._noun.lower()}_dropped_{key}"] = count
-        if count:
-            self.index = self.index[~dropped]
-            self._history.append(f"{count} {reason}")
-            log.info("Dropped %d %s %s.", count, self._noun, reason)
+        self.keep(key, reason, ~unwanted[self.index])
 
-    def finish(self) -> NDArray[np.int64]:
-        """The ascending positions of those left, which must be at least two."""
-        left = len(self.index)
-        if left < 2:
+    def keep(self, key: str, reason: str, wanted: NDArray[np.bool_], *, level: int = logging.INFO) -> None:
+        """Apply a filter given as a mask over those still in. `reason` describes the others."""
+        count = len(wanted) - int(np.count_nonzero(wanted))
+        name = f"{self._noun.lower()}_dropped_{key}"
+        self.counts[name] = self.counts.get(name, 0) + count
+        if count:
+            self.index = self.index[wanted]
+            self._history.append(f"{count} {reason}")
+            log.log(level, "Dropped %d %s %s.", count, self._noun, reason)
+
+    def require_two(self) -> None:
+        if len(self.index) < 2:
             raise InputError(
                 f"Fewer than two {self._noun} of {self._source} are left ({'; '.join(self._history)}). "
                 "Check the input or relax the filters."
             )
-        self.counts[f"{self._noun.lower()}_left"] = left
-        log.info("%d %s are left.", left, self._noun)
+
+    def finish(self) -> NDArray[np.int64]:
+        """The ascending positions of those left."""
+        self.counts[f"{self._noun.lower()}_left"] = len(self.index)
+        log.info("%d %s are left.", len(self.index), self._noun)
         return self.index

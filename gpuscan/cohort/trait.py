@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from gpuscan.cohort.adjustment import linear_residuals, logistic_probabilities
-from gpuscan.cohort.trait_coding import RawTrait
+from gpuscan.cohort.cells import Variable
 from gpuscan.errors import InputError
 from gpuscan.input_options import InputOptions
 
 log = logging.getLogger("gpuscan")
 
 
+MAX_CLASSES = 32
 _UNSET: Any = None
 
 
@@ -48,7 +49,9 @@ class Trait:
 
     def take(self, samples: NDArray[np.int64]) -> Trait:
         """The trait of some samples, or of all in another order. Nothing is refitted."""
-        arrays = {name: array[samples] for name, array in vars(self).items() if isinstance(array, np.ndarray)}
+        arrays: dict[str, Any] = {
+            name: array[samples] for name, array in vars(self).items() if isinstance(array, np.ndarray)
+        }
         return replace(self, **arrays)
 
     def adjusted(self, covariates: NDArray[np.float64]) -> Trait:
@@ -61,7 +64,7 @@ class Trait:
 
 
 def prepare_trait(
-    raw: RawTrait, sample_index: NDArray[np.int64], options: InputOptions, default_transform: str
+    raw: Variable, sample_index: NDArray[np.int64], options: InputOptions, default_transform: str
 ) -> Trait:
     values = raw.values[sample_index]
     levels = np.unique(values)
@@ -71,17 +74,21 @@ def prepare_trait(
             f"{subject} is constant: {raw.label(levels[0])} in all {len(values)} analysed samples. "
             "Choose a trait that varies, with --pheno and --pheno-name."
         )
-    if len(levels) == 2 and options.trait_type != "quantitative":
+    if raw.labels or (len(levels) == 2 and options.trait_type != "quantitative"):
         if options.transform not in (None, "none"):
+            kind = "binary" if len(levels) == 2 else "categorical"
             raise InputError(
-                f"{subject} is binary, so --transform {options.transform} cannot take effect. Leave it out."
+                f"{subject} is {kind}, so --transform {options.transform} cannot take effect. Leave it out."
             )
-        return _binary_trait(raw.name, values == levels[1], raw.label(levels[1]), raw.label(levels[0]))
+        if len(levels) == 2:
+            return _binary_trait(raw.name, values == levels[1], raw.label(levels[1]), raw.label(levels[0]))
     if options.trait_type == "binary":
         raise InputError(
             f"{subject} has {len(levels)} different values, so --trait-type binary does not fit. "
             "Leave it out; --transform median splits a quantitative trait in two."
         )
+    if raw.labels:
+        return _categorical_trait(raw, values, levels)
 
     median = float(np.median(values))
     upper = values > median
@@ -103,10 +110,26 @@ def prepare_trait(
 def rank_normalise(values: NDArray[np.float64], seed: int) -> NDArray[np.float64]:
     """Normal scores, with ties broken at random: average ranks would leave a spike that fakes hits."""
     n = len(values)
-    order = np.lexsort((np.random.default_rng(seed).permutation(n), values))
+    order = np.argsort(values)
+    if not np.diff(values[order]).all():
+        order = np.lexsort((np.random.default_rng(seed).permutation(n), values))
     scores = np.empty(n)
     scores[order] = ndtri((np.arange(n) + 0.5) / n)
     return scores
+
+
+def _categorical_trait(raw: Variable, values: NDArray[np.float64], levels: NDArray[np.float64]) -> Trait:
+    if len(levels) > MAX_CLASSES:
+        raise InputError(
+            f"{raw.source}: {raw.name} has {len(levels)} different values, and a categorical trait may have "
+            f"{MAX_CLASSES}. Merge classes, or analyse it as a quantitative trait."
+        )
+    classes, labels = np.searchsorted(levels, values), tuple(map(raw.label, levels))
+    sizes = (f"{label} ({size})" for label, size in zip(labels, np.bincount(classes), strict=True))
+    log.info("Trait %s has %d classes: %s.", raw.name, len(labels), ", ".join(sizes))
+    return Trait(
+        raw.name, False, classes.astype(np.float64), classes > 0, classes=classes, class_labels=labels
+    )
 
 
 def _binary_trait(name: str, cases: NDArray[np.bool_], case_label: str, control_label: str) -> Trait:

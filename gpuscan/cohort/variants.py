@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from gpuscan.errors import InputError
 from gpuscan.input_options import InputOptions
 from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, MISSING, Genotypes
 from gpuscan.io.table import read_words
+from gpuscan.io.text import TEXT
 
 log = logging.getLogger("gpuscan")
 
@@ -47,15 +49,38 @@ def select_variants(
     return counts if len(selection.index) == len(counts) else counts.take(selection.index, axis=0)
 
 
+def find_variants(ids: Iterable[str], genotypes: Genotypes, kept: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The position among the `kept` rows of each SNP ID, which must name exactly one of them."""
+    wanted = [ids] if isinstance(ids, str) else list(map(str, ids))
+    all_ids, source = genotypes.variants["SNP"], genotypes.variant_source
+    named = all_ids.isin(wanted).to_numpy()
+    positions: dict[str, list[int]] = {snp: [] for snp in all_ids[named]}
+    found = np.flatnonzero(named[kept])
+    for snp, position in zip(all_ids.iloc[kept[found]], found.tolist(), strict=True):
+        positions[snp].append(position)
+    for snp in wanted:
+        if snp not in positions:
+            first = ", ".join(all_ids.iloc[:3])
+            raise InputError(f"There is no SNP {snp!r} in {source}, whose IDs begin with {first}.")
+        if not positions[snp]:
+            raise InputError(
+                f"The SNP {snp} was dropped: it is constant among the analysed samples, has a negative "
+                "position, lies on X, Y or MT (--chr keeps those), or fails a filter that you gave."
+            )
+        if len(positions[snp]) > 1:
+            raise InputError(f"{len(positions[snp])} SNPs of {source} have the ID {snp}. Give each its own.")
+    return np.array([positions[snp][0] for snp in wanted], np.int64)
+
+
 def _filter_by_description(selection: Selection, genotypes: Genotypes, options: InputOptions) -> None:
-    if genotypes.has_variant_ids:
+    if genotypes.has_positions:
         selection.drop(
             "negative_position", "with a negative position", genotypes.variants["POS"].to_numpy() < 0
         )
     if options.chr is not None:
         listed = Chromosomes(genotypes, options.autosomes).listed(options.chr)
         selection.drop("chr", "outside --chr", ~listed)
-    elif genotypes.has_variant_ids:
+    elif genotypes.has_positions:
         # Males' calls there are coded 0 or 2, which would turn a sex difference into an interaction.
         chromosomes = Chromosomes(genotypes, options.autosomes)
         chromosomes.warn_of_other_species()
@@ -86,11 +111,11 @@ def _hardy_weinberg(
 ) -> NDArray[np.float64]:
     """A p-value for each of the source's variants, from diploid calls only; 1 where none is tested."""
     counts = count_genotypes(genotypes, rows, samples, threads)
-    if genotypes.has_variant_ids:
+    if genotypes.has_positions:
         chromosomes = Chromosomes(genotypes, autosomes)
         counts[chromosomes.on("Y", "MT")] = 0
         x_rows = rows[chromosomes.on("X")[rows]]
-        if len(x_rows) and "SEX" in genotypes.samples:
-            male = (genotypes.samples["SEX"].astype(str) == "1").to_numpy()
+        if len(x_rows) and "SEX" in genotypes.sample_columns:
+            male = np.isin(genotypes.sample_columns["SEX"], np.array(["1", "M", "m"], TEXT))
             counts[x_rows] = count_genotypes(genotypes, x_rows, samples[~male[samples]], threads)[x_rows]
     return hardy_weinberg_p(counts)

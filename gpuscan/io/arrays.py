@@ -59,5 +59,5 @@ class _Packer:
         codes = missing * np.uint8(MISSING) + het * np.uint8(HET) + hom * np.uint8(HOM_A2)
         # A chunk may start in the middle of a byte, which it then shares with its neighbour.
         byte, shift = divmod(sample, 4)
-        packed = pack_codes(np.pad(codes.T, ((0, 0), (shift, 0))))
+        packed = pack_codes(np.pad(codes.T, ((0, 0), (shift, 0))) if shift else codes.T)
         self.calls[variant : variant + packed.shape[0], byte : byte + packed.shape[1]] |= packed

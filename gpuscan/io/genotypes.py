@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from gpuscan.errors import InputError
+from gpuscan.io.text import TEXT, Texts
 
 # PLINK's .bed codes. Four calls share a byte, the first sample in the lowest bits.
 HOM_A1, MISSING, HET, HOM_A2 = range(4)
 
 _A1_COUNTS = np.array([2, -1, 1, 0], np.int8)
 _A1_COUNTS_OF_BYTE = _A1_COUNTS[(np.arange(256)[:, None] >> np.arange(0, 8, 2)) & 3].view(np.uint32).ravel()
+_VARIANT_TYPES = {"CHR": "str", "POS": "int64", "SNP": "str", "A1": "str", "A2": "str"}
+
+# A DataFrame, or its columns by name.
+TableLike = pd.DataFrame | Mapping[str, Any]
 
 
 def packed_width(n_samples: int) -> int:
@@ -32,38 +39,56 @@ def pack_codes(codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 def count_a1(calls: NDArray[np.uint8], n_samples: int) -> NDArray[np.int8]:
     """Unpack .bed rows to int8[variants, samples] of A1 counts, with -1 for missing."""
-    return _A1_COUNTS_OF_BYTE.take(calls).view(np.int8)[:, :n_samples]
+    counts: NDArray[np.int8] = _A1_COUNTS_OF_BYTE.take(calls).view(np.int8)
+    return counts[:, :n_samples]
 
 
 class Genotypes(ABC):
     """A source of calls. A new file format implements `read` and supplies the two tables.
 
     `samples` has the text columns FID and IID, and optionally SEX and PHENO as in a .fam.
-    `variants` has CHR and SNP (text) and POS (int64), and optionally A1 and A2.
-    A table that is not given is made up on demand: sample0, sample1, ... and snp0, snp1, ...
+    `variants` has CHR and SNP (text) and POS (int64), and optionally A1 and A2; or SNP alone.
+    What is not given is made up on demand: sample0, sample1, ... and snp0, snp1, ... at positions 0, 1, ...
     """
+
+    # Whether a pickle holds only paths and tables, so that another process can read the calls for itself.
+    pickles_cheaply = False
+    # The traits that came with the calls, and how they are written. PHENO holds the trait if there is one.
+    trait_names: tuple[str, ...] = ("PHENO",)
+    plink_trait_coding = True
+    comma_is_decimal = False
 
     def __init__(
         self,
         n_samples: int,
         n_variants: int,
-        samples: pd.DataFrame | None = None,
-        variants: pd.DataFrame | None = None,
+        samples: TableLike | None = None,
+        variants: TableLike | None = None,
         *,
         sample_source: str = "the genotypes",
         variant_source: str = "the genotypes",
     ) -> None:
-        _check_table("samples", samples, n_samples, ("FID", "IID"))
-        _check_table("variants", variants, n_variants, ("CHR", "POS", "SNP"))
         self.n_samples = n_samples
         self.n_variants = n_variants
-        self.has_sample_ids = samples is not None
-        self.has_variant_ids = variants is not None
+        self.has_sample_ids = samples is not None and "IID" in samples
+        self.has_positions = variants is not None and list(variants) != ["SNP"]
+        if samples is not None:
+            _check_table("samples", samples, n_samples, () if list(samples) == ["PHENO"] else ("FID", "IID"))
+        if variants is not None:
+            _check_table(
+                "variants", variants, n_variants, ("CHR", "POS", "SNP") if self.has_positions else ()
+            )
         # What messages call the origin of each table.
         self.sample_source = sample_source
         self.variant_source = variant_source
-        self._samples = samples
-        self._variants = variants
+        self._samples = (
+            {} if samples is None else {str(name): _texts(cells) for name, cells in samples.items()}
+        )
+        self._variants = {
+            name: _typed(variants[name], kind)
+            for name, kind in _VARIANT_TYPES.items()
+            if variants is not None and name in variants
+        }
 
     @abstractmethod
     def read(self, rows: NDArray[np.int64]) -> NDArray[np.uint8]:
@@ -72,26 +97,52 @@ class Genotypes(ABC):
         Thread-safe. The result may be a view, so do not write to it. Padding bits are arbitrary.
         """
 
+    def forget_tables(self) -> None:
+        """Keep only what `read` needs."""
+        self._samples, self._variants = {}, {}
+
     @property
-    def samples(self) -> pd.DataFrame:
-        if self._samples is None:
-            self._samples = pd.DataFrame({"FID": "0", "IID": [f"sample{i}" for i in range(self.n_samples)]})
+    def own_trait(self) -> Texts | None:
+        return self._samples.get("PHENO")
+
+    @property
+    def sample_columns(self) -> Mapping[str, Texts]:
+        """The samples' table, in a quarter of a DataFrame's memory."""
+        if "IID" not in self._samples:
+            self._samples["FID"] = np.full(self.n_samples, "0", TEXT)
+            self._samples["IID"] = np.array([f"sample{i}" for i in range(self.n_samples)], TEXT)
         return self._samples
 
     @property
+    def samples(self) -> pd.DataFrame:
+        """The samples' table, made anew at each use."""
+        return pd.DataFrame({name: column.tolist() for name, column in self.sample_columns.items()})
+
+    def sample_place(self, sample: int) -> str:
+        """Where a sample's own trait is, for messages."""
+        return f"{self.sample_source}, sample {self.sample_columns['IID'][sample]}"
+
+    @property
     def variants(self) -> pd.DataFrame:
-        if self._variants is None:
-            self._variants = self.describe(np.arange(self.n_variants))
-        return self._variants
+        if "SNP" not in self._variants:
+            self._variants["SNP"] = self._column("SNP", np.arange(self.n_variants))
+        if self.has_positions:
+            return pd.DataFrame(self._variants, copy=False)
+        return self.describe(np.arange(self.n_variants))
 
     def describe(self, rows: NDArray[np.int64], *, alleles: bool = False) -> pd.DataFrame:
         """CHR, POS and SNP of the variant `rows`, in any order and with repeats; A1 and A2 if asked for."""
-        if self._variants is None:
-            table = pd.DataFrame({"CHR": "0", "POS": rows, "SNP": [f"snp{row}" for row in rows.tolist()]})
-        else:
-            table = self._variants.take(rows).reset_index(drop=True)
-        types = {"CHR": str, "POS": "int64", "SNP": str} | ({"A1": str, "A2": str} if alleles else {})
-        return table.reindex(columns=list(types), fill_value=".").astype(types)
+        names = list(_VARIANT_TYPES)[: None if alleles else 3]
+        return pd.DataFrame({name: self._column(name, rows) for name in names}, copy=False)
+
+    def _column(self, name: str, rows: NDArray[np.int64]) -> Any:
+        if name in self._variants:
+            return self._variants[name].take(rows)
+        if name == "POS":
+            return np.array(rows, np.int64)
+        if name == "SNP":
+            return _typed([f"snp{row}" for row in rows.tolist()], "str")
+        return _typed(["0" if name == "CHR" else "."], "str").repeat(len(rows))
 
 
 class PackedGenotypes(Genotypes):
@@ -101,15 +152,19 @@ class PackedGenotypes(Genotypes):
         self,
         calls: NDArray[np.uint8],
         n_samples: int,
-        samples: pd.DataFrame | None = None,
-        variants: pd.DataFrame | None = None,
+        samples: TableLike | None = None,
+        variants: TableLike | None = None,
+        *,
+        source: str = "the genotypes",
     ) -> None:
         if calls.dtype != np.uint8 or calls.shape[1:] != (packed_width(n_samples),):
             raise InputError(
                 f"Packed calls of {n_samples} samples must be uint8[variants, {packed_width(n_samples)}], "
                 f"not {calls.dtype}{list(calls.shape)}."
             )
-        super().__init__(n_samples, len(calls), samples, variants)
+        super().__init__(
+            n_samples, len(calls), samples, variants, sample_source=source, variant_source=source
+        )
         self._calls = np.ascontiguousarray(calls)
 
     def read(self, rows: NDArray[np.int64]) -> NDArray[np.uint8]:
@@ -122,9 +177,21 @@ def are_consecutive(rows: NDArray[np.int64]) -> bool:
     return len(rows) > 0 and bool((np.diff(rows) == 1).all())
 
 
-def _check_table(name: str, table: pd.DataFrame | None, length: int, columns: tuple[str, ...]) -> None:
-    if table is not None and (len(table) != length or not set(columns) <= set(table.columns)):
+def _texts(column: Any) -> Texts:
+    if isinstance(column, np.ndarray) and column.dtype == TEXT:
+        return column
+    return np.array([str(value) for value in column], TEXT)
+
+
+def _typed(column: Any, kind: str) -> Any:
+    """An array of pandas' own type, from which rows are taken without another conversion."""
+    return pd.Series(column, copy=False).astype(kind).values  # type: ignore[call-overload]
+
+
+def _check_table(name: str, table: TableLike, length: int, columns: tuple[str, ...]) -> None:
+    found = next((len(cells) for _, cells in table.items()), 0)
+    if found != length or not set(columns) <= set(table):
         raise InputError(
             f"The {name} table must have {length} rows, as the calls do, and the columns "
-            f"{', '.join(columns)}. It has {len(table)} rows and {', '.join(map(str, table.columns))}."
+            f"{', '.join(columns)}. It has {found} rows and {', '.join(map(str, table))}."
         )

@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import csv
 import os
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from gpuscan.errors import InputError
-from gpuscan.io.genotypes import Genotypes, are_consecutive, packed_width
+from gpuscan.io.genotypes import packed_width
+from gpuscan.io.packed_file import PackedFileGenotypes
 from gpuscan.io.source_kinds import Bfile
-from gpuscan.io.text import GZIP_MAGIC, read_lines, unreadable
+from gpuscan.io.text import GZIP_MAGIC, TEXT, Line, Row, Texts, collect_columns, read_lines, unreadable
 
 BED_MAGIC = b"\x6c\x1b\x01"
-SUFFIXES = (".bed", ".bim", ".fam")
+FAM_NAMES = ("FID", "IID", "PAT", "MAT", "SEX", "PHENO")
 
 _BIM_TYPES = {"CHR": "category", "SNP": str, "CM": object, "POS": "int64", "A1": "category", "A2": "category"}
-# Wanted rows within one window of this size are fetched by one read, along with the rows between them.
-_WINDOW_BYTES = 1 << 18
 
 
 def fileset_paths(prefix: str | os.PathLike[str]) -> list[Path]:
@@ -29,21 +27,27 @@ def fileset_paths(prefix: str | os.PathLike[str]) -> list[Path]:
     return Bfile.files_of(prefix)
 
 
-class BedGenotypes(Genotypes):
+class BedGenotypes(PackedFileGenotypes):
     """A fileset whose calls stay on disk until they are asked for."""
+
+    pickles_cheaply = True
 
     def __init__(self, prefix: str | os.PathLike[str]) -> None:
         bed, bim, fam = fileset_paths(prefix)
         for path in (bed, bim, fam):
             _check_exists(path)
         _check_magic(bed)
-        samples, variants = _read_fam(fam), _read_bim(bim)
+        samples, variants = read_sample_file(fam, read_lines(fam), FAM_NAMES), _read_bim(bim)
         super().__init__(
-            len(samples), len(variants), samples, variants, sample_source=str(fam), variant_source=str(bim)
+            len(samples["IID"]),
+            len(variants),
+            samples,
+            variants,
+            sample_source=str(fam),
+            variant_source=str(bim),
         )
         self.path = bed.absolute()
-        self._width = packed_width(self.n_samples)
-        size, expected = bed.stat().st_size, len(BED_MAGIC) + self.n_variants * self._width
+        size, expected = bed.stat().st_size, len(BED_MAGIC) + self.n_variants * packed_width(self.n_samples)
         if size != expected:
             raise InputError(
                 f"{bed} has {size} bytes, but the {self.n_variants} SNPs of {bim.name} and the "
@@ -51,29 +55,16 @@ class BedGenotypes(Genotypes):
                 "three files do not belong together: copy or export them again."
             )
 
-    def read(self, rows: NDArray[np.int64]) -> NDArray[np.uint8]:
-        if are_consecutive(rows):
-            return self._read_span(int(rows[0]), int(rows[-1]) + 1)
-        calls = np.empty((len(rows), self._width), np.uint8)
-        window = np.asarray(rows, np.int64) * self._width // _WINDOW_BYTES
-        edges = [*np.flatnonzero(np.diff(window, prepend=-1)).tolist(), len(rows)]
-        for start, stop in pairwise(edges):
-            first, last = int(rows[start]), int(rows[stop - 1])
-            calls[start:stop] = self._read_span(first, last + 1)[rows[start:stop] - first]
-        return calls
-
-    def _read_span(self, start: int, stop: int) -> NDArray[np.uint8]:
-        calls = np.empty((stop - start, self._width), np.uint8)
+    def _read_into(self, buffer: memoryview, offset: int) -> None:
         # A handle per read: threads share no file position, and the object can travel to other processes.
         try:
             with self.path.open("rb") as bed:
-                bed.seek(len(BED_MAGIC) + start * self._width)
-                received = bed.readinto(calls.data)
+                bed.seek(len(BED_MAGIC) + offset)
+                received = bed.readinto(buffer)
         except OSError as error:
             raise unreadable(self.path, error) from None
-        if received != calls.size:
+        if received != buffer.nbytes:
             raise InputError(f"{self.path} became shorter while it was in use. Restore it and run again.")
-        return calls
 
 
 def _check_exists(path: Path) -> None:
@@ -82,7 +73,7 @@ def _check_exists(path: Path) -> None:
     if os.path.exists(f"{path}.gz"):
         mend = f"Unpack the compressed one first: gunzip -k '{path}.gz'"
     elif os.path.exists(path.with_suffix(".pgen")):
-        mend = f"Convert the PLINK 2 fileset first: {_conversion('plink2 --pfile', path)}"
+        mend = "Use --pfile for a PLINK 2 fileset."
     else:
         mend = "Give the prefix that a .bed, a .bim and a .fam file share."
     raise InputError(f"{path} does not exist. {mend}")
@@ -99,33 +90,41 @@ def _check_magic(bed: Path) -> None:
     if magic.startswith(GZIP_MAGIC):
         cause = "seems to be a gzip file. Rename it to end in .bed.gz and unpack it with gunzip."
     elif magic == BED_MAGIC[:2] + b"\x00":
-        cause = f"is a sample-major .bed. Convert it: {_conversion('plink --bfile', bed)}"
+        cause = (
+            f"is a sample-major .bed. Convert it: plink --bfile '{bed.with_suffix('')}' --make-bed --out new"
+        )
     elif len(magic) == len(BED_MAGIC) and magic.startswith(BED_MAGIC[:2]):
-        cause = f"seems to be a PLINK 2 .pgen file. Convert it: {_conversion('plink2 --pfile', bed)}"
+        cause = "seems to be a PLINK 2 .pgen file. Rename it to end in .pgen, and use --pfile."
     else:
         cause = "does not begin as a PLINK .bed does. Write the genotypes with plink --make-bed."
     raise InputError(f"{bed} {cause}")
 
 
-def _conversion(reader: str, path: Path) -> str:
-    return f"{reader} '{path.with_suffix('')}' --make-bed --out converted"
+def read_sample_file(
+    path: Path, lines: Iterable[Line], names: Sequence[str], *, header: Sequence[str] = ()
+) -> dict[str, Texts]:
+    """FID, IID, SEX and PHENO, as far as `names` has them, from the lines of a .fam or a .psam."""
+    needed = ", ".join(header) or "FID, IID, father, mother, sex and trait"
 
+    def rows() -> Iterator[Row]:
+        width = len(header)
+        for number, line in lines:
+            row = line.split()
+            # Extra columns are common in a .fam, but an uneven count means that some fields have shifted.
+            width = width or max(len(names), len(row))
+            if len(row) != width:
+                raise InputError(
+                    f"{path}, line {number}: {len(row)} fields where {width} are expected. Each line needs "
+                    f"{needed}, with no spaces inside them."
+                )
+            yield number, row
 
-def _read_fam(path: Path) -> pd.DataFrame:
-    rows = [(number, line.split()) for number, line in read_lines(path)]
-    if not rows:
+    wanted = [name for name in ("FID", "IID", "SEX", "PHENO") if name in names]
+    line_numbers, columns = collect_columns(rows(), [names.index(name) for name in wanted])
+    if not len(line_numbers):
         raise InputError(f"{path} is empty. It needs a line for each sample.")
-    # Extra columns are common, but an uneven count means that some line's fields have shifted.
-    width = max(6, len(rows[0][1]))
-    for number, row in rows:
-        if len(row) != width:
-            raise InputError(
-                f"{path}, line {number}: {len(row)} fields where {width} are expected. Each line needs FID, "
-                "IID, father, mother, sex and trait, with no spaces inside them."
-            )
-    return pd.DataFrame(
-        [(row[0], row[1], row[4], row[5]) for _, row in rows], columns=["FID", "IID", "SEX", "PHENO"]
-    )
+    samples = dict(zip(wanted, columns, strict=True))
+    return samples if "FID" in samples else {"FID": np.full(len(line_numbers), "0", TEXT)} | samples
 
 
 def _read_bim(path: Path) -> pd.DataFrame:

@@ -22,7 +22,7 @@ class GenotypeFiles:
             raise InputError(
                 f"{kind} takes one path or more, as in {kind}('chr1', 'chr2') or {kind}(*paths)."
             )
-        self.names = tuple(map(os.fspath, names))
+        self.names = tuple(os.fspath(name) for name in names)
 
     def paths(self) -> list[Path]:
         """Every file that is read."""
@@ -55,6 +55,12 @@ class Pfile(GenotypeFiles):
     """PLINK 2 filesets, by prefix."""
 
     suffixes = (".pgen", ".pvar", ".psam")
+
+    @classmethod
+    def files_of(cls, name: StrPath) -> list[Path]:
+        pgen, pvar, psam = super().files_of(name)
+        compressed = Path(f"{pvar}.zst")
+        return [pgen, compressed if compressed.exists() and not pvar.exists() else pvar, psam]
 
 
 class Vcf(GenotypeFiles):

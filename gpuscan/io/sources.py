@@ -13,8 +13,12 @@ import pandas as pd
 from gpuscan.errors import InputError
 from gpuscan.io.arrays import pack_array
 from gpuscan.io.genotypes import Genotypes, PackedGenotypes
+from gpuscan.io.joined import JoinedGenotypes
 from gpuscan.io.plink import BedGenotypes
-from gpuscan.io.source_kinds import Bfile
+from gpuscan.io.source_kinds import Bfile, GenotypeFiles, Pfile, Table, Vcf
+from gpuscan.io.text import unreadable
+
+__all__ = ["Bfile", "Pfile", "Table", "Vcf", "open_genotypes"]
 
 log = logging.getLogger("gpuscan")
 
@@ -25,13 +29,13 @@ _VARIANT_COLUMNS = {"chrom": "CHR", "snp": "SNP", "pos": "POS", "a0": "A1", "a1"
 
 
 def open_genotypes(source: Any, *, threads: int = 1) -> Genotypes:
-    """Open a PLINK prefix, an array of samples x variants, or the result of a pandas-plink reader."""
+    """Open a PLINK prefix, `GenotypeFiles`, an array of samples x variants, or what pandas-plink read."""
     if isinstance(source, Genotypes):
         return source
     if isinstance(source, str | os.PathLike):
         return BedGenotypes(source)
-    if isinstance(source, Bfile) and len(source.names) == 1:
-        return BedGenotypes(source.names[0])
+    if isinstance(source, GenotypeFiles):
+        return _open_files(source, threads)
     # Dask and xarray objects are known by their attributes, which spares everyone else the imports.
     if isinstance(source, np.ndarray) or hasattr(source, "numblocks"):
         return PackedGenotypes(pack_array(source, threads=threads), source.shape[0])
@@ -46,9 +50,44 @@ def open_genotypes(source: Any, *, threads: int = 1) -> Genotypes:
         calls = source.transpose("sample", "variant").data
         return _from_pandas_plink(calls, source.coords, source.coords, threads)
     raise InputError(
-        f"Cannot take genotypes from a {type(source).__name__}. Give a PLINK prefix, a NumPy or dask array "
-        "of samples x variants, or what pandas-plink's read_plink or read_plink1_bin returns."
+        f"Cannot take genotypes from a {type(source).__name__}. Give a PLINK prefix; Bfile(...), Pfile(...), "
+        "Vcf(...) or Table(...); a NumPy or dask array of samples x variants; or what pandas-plink's "
+        "read_plink or read_plink1_bin returns."
     )
+
+
+def _open_files(files: GenotypeFiles, threads: int) -> Genotypes:
+    if len(files.names) == 1:
+        return _open_part(files, files.names[0], threads)
+    # A slip in the last name should not wait for all the others to be read.
+    seen = set()
+    for name in files.names:
+        path = files.files_of(name)[0]
+        try:
+            real_path = path.resolve(strict=True)
+        except OSError as error:
+            raise unreadable(path, error) from None
+        if real_path in seen:
+            raise InputError(f"{path} is given twice, which would repeat its SNPs. Name each part once.")
+        seen.add(real_path)
+    return JoinedGenotypes(_open_part(files, name, threads) for name in files.names)
+
+
+def _open_part(files: GenotypeFiles, name: str, threads: int) -> Genotypes:
+    """A format's reader is imported only when it is needed."""
+    if isinstance(files, Pfile):
+        from gpuscan.io.pgen import PgenGenotypes
+
+        return PgenGenotypes(name)
+    if isinstance(files, Vcf):
+        from gpuscan.io.vcf import VcfGenotypes
+
+        return VcfGenotypes(name, threads=threads)
+    if isinstance(files, Table):
+        from gpuscan.io.mdr_table import TableGenotypes
+
+        return TableGenotypes(name)
+    return BedGenotypes(name)
 
 
 def _from_pandas_plink(calls: Any, fam: Any, bim: Any, threads: int) -> Genotypes:

@@ -1,0 +1,154 @@
+"""Which columns are the trait, the covariates and the environment. Each table is read once."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gpuscan.cohort.columns import NAMES_SHOWN, Column, Columns, open_columns, own_trait
+from gpuscan.errors import InputError
+from gpuscan.input_options import InputOptions, is_path
+from gpuscan.io.genotypes import Genotypes
+
+log = logging.getLogger("gpuscan")
+
+
+@dataclass(frozen=True)
+class ChosenColumns:
+    trait: Column
+    covariates: list[Column]
+    environment: Column | None
+
+
+def read_columns(genotypes: Genotypes, options: InputOptions, env: Any) -> ChosenColumns:
+    """`env` is the name of a column of the trait or covariate table, values of its own, or None."""
+    pheno = None if options.pheno is None else open_columns(options.pheno, "pheno", genotypes)
+    one_table = _are_one_table(options.pheno, options.covar)
+    covar = pheno if one_table else None
+    if options.covar is not None and not one_table:
+        covar = open_columns(options.covar, "covar", genotypes)
+    env_table, env_name = _find_environment(env, [table for table in (pheno, covar) if table], genotypes)
+
+    wanted: list[tuple[Columns, str]] = []
+    if env_table:
+        wanted.append((env_table, env_name))
+    if pheno:
+        trait_name = _trait_name(pheno, options.pheno_name, env_name if env_table is pheno else None)
+        wanted.append((pheno, trait_name))
+    declared: list[str] = []
+    if covar:
+        taken = [name for table, name in wanted if table is covar]
+        names, declared = _covariate_names(covar, options, taken)
+        if one_table and trait_name in names:
+            raise InputError(f"{trait_name} is the trait, so it cannot be in --covar-name. Leave it out.")
+        wanted += [(covar, name) for name in names]
+
+    found: dict[tuple[Columns, str], Column] = {}
+    for table in dict.fromkeys(table for table, _ in wanted):
+        keys = list(dict.fromkeys(key for key in wanted if key[0] is table))
+        found.update(zip(keys, table.read([name for _, name in keys]), strict=True))
+    columns = [
+        replace(found[table, name], categorical=True)
+        if table is covar and name in declared
+        else found[table, name]
+        for table, name in wanted
+    ]
+    environment = columns.pop(0) if env_table else None
+    return ChosenColumns(columns.pop(0) if pheno else own_trait(genotypes), columns, environment)
+
+
+def _are_one_table(pheno: Any, covar: Any) -> bool:
+    if is_path(pheno) and is_path(covar):
+        return bool(os.path.realpath(pheno) == os.path.realpath(covar))
+    return pheno is covar
+
+
+def _find_environment(env: Any, tables: list[Columns], genotypes: Genotypes) -> tuple[Columns | None, str]:
+    if env is None:
+        return None, ""
+    if not isinstance(env, str):
+        table = open_columns(env, "env", genotypes)
+        if len(table.names) > 1:
+            raise InputError(f"env takes one value for each sample, not {len(table.names)} columns.")
+        return table, table.names[0]
+    for table in tables:
+        if name := _spelling(env, table):
+            return table, name
+    known = "; ".join(f"{table.source} has {_listing(table)}" for table in dict.fromkeys(tables))
+    raise InputError(
+        f"--env {env} must name a column of --pheno or --covar, but {known or 'neither is given'}."
+    )
+
+
+def _trait_name(table: Columns, name: str | None, env_name: str | None) -> str:
+    candidates = [other for other in table.names if other != env_name]
+    found = _spelling(name, table) if name is not None else candidates[0] if len(candidates) == 1 else None
+    if not candidates or (found and found == env_name):
+        raise InputError(f"{env_name} cannot be both the trait and --env. Name another column.")
+    if found is None:
+        cause = "has several trait columns" if name is None else f"has no column {name!r}"
+        raise InputError(f"{table.source} {cause}. Choose one with --pheno-name: {_listing(table)}.")
+    return found
+
+
+def _covariate_names(table: Columns, options: InputOptions, taken: list[str]) -> tuple[list[str], list[str]]:
+    """The covariates, and those of them that are declared to be categories."""
+    if options.covar_name is None:
+        names = [name for name in table.names if name not in taken]
+        if taken:
+            log.info("%s: every column but %s is a covariate.", table.source, " and ".join(taken))
+    else:
+        names = _listed(options.covar_name, table, "--covar-name")
+    if options.covar_categorical is None:
+        return names, []
+    declared = _listed(options.covar_categorical, table, "--covar-categorical")
+    for name in declared:
+        if name not in names:
+            raise InputError(f"--covar-categorical {name} is not a covariate. Add it to --covar-name.")
+    return names, declared
+
+
+def _listed(listing: Any, table: Columns, flag: str) -> list[str]:
+    """The columns in a list such as "PC1-PC10,age". A name may itself hold hyphens or spaces."""
+    items = [listing] if isinstance(listing, str) else [str(item) for item in listing]
+    for separator in (",", r"(?<![-\s])\s+(?![-\s])"):
+        parts = ([item] if _span(item, table) else re.split(separator, item) for item in items)
+        items = [part.strip() for item in parts for part in item if part.strip()]
+    names: list[str] = []
+    for item in items or [""]:
+        if not (span := _span(item, table)):
+            raise InputError(
+                f"{flag}: {table.source} has no column {item!r}. List names, or ranges in the table's order "
+                f"such as PC1-PC10, from: {_listing(table)}."
+            )
+        names += span
+    return list(dict.fromkeys(names))
+
+
+def _span(item: str, table: Columns) -> list[str]:
+    """The column of this name, or the columns of this range, or none."""
+    if name := _spelling(item, table):
+        return [name]
+    for hyphen in re.finditer("-", item):
+        first, last = (
+            _spelling(end.strip(), table) for end in (item[: hyphen.start()], item[hyphen.end() :])
+        )
+        if first and last:
+            return table.names[table.names.index(first) : table.names.index(last) + 1]
+    return []
+
+
+def _spelling(name: str, table: Columns) -> str | None:
+    """A name as the table spells it; letter case counts only where it must."""
+    if name in table.names:
+        return name
+    alike = [other for other in table.names if other.casefold() == str(name).casefold()]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _listing(table: Columns) -> str:
+    more = len(table.names) - NAMES_SHOWN
+    return ", ".join(table.names[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

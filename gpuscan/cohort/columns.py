@@ -1,0 +1,225 @@
+"""Each genotyped sample's value, as the user wrote it: beside the genotypes, in a file, or in an object."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gpuscan.cohort.matching import UNMATCHED, match_ids, match_table, no_match
+from gpuscan.errors import InputError
+from gpuscan.io.genotypes import Genotypes
+from gpuscan.io.table import ID_NAMES, SampleTable, column_name
+from gpuscan.io.text import TEXT, Texts
+
+log = logging.getLogger("gpuscan")
+
+NAMES_SHOWN = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One value for each genotyped sample."""
+
+    name: str
+    source: str
+    cells: NDArray[Any]  # floats, NaN where absent; or TEXT, "" where absent
+    place: Callable[[int], str]  # where a sample's cell is, for messages
+    in_fam: bool = False  # coded by PLINK's rules
+    in_genotype_table: bool = False
+    comma_is_decimal: bool = False
+    categorical: bool = False  # declared so, even if its values are numbers
+
+
+class Columns(Protocol):
+    """A table of values by sample."""
+
+    source: str
+    names: list[str]
+
+    def read(self, names: Sequence[str]) -> list[Column]:
+        """The named columns, joined to the genotyped samples. Call it once."""
+
+
+def open_columns(table: Any, option: str, genotypes: Genotypes) -> Columns:
+    """Open the value of the option pheno, covar or env: a path, an array, a Series or a DataFrame."""
+    if isinstance(table, str | os.PathLike):
+        return _FileColumns(table, option, genotypes)
+    return _ObjectColumns(table, option, genotypes)
+
+
+def own_trait(genotypes: Genotypes) -> Column:
+    """The trait that came with the genotypes."""
+    source = genotypes.sample_source
+    if len(genotypes.trait_names) > 1:
+        raise InputError(
+            f"{source} has several traits. Choose one with --pheno '{source}' --pheno-name NAME: "
+            f"{', '.join(genotypes.trait_names[:NAMES_SHOWN])}."
+        )
+    if genotypes.own_trait is None:
+        raise InputError(
+            f"There is no trait in {source}. Give a table with --pheno, or from Python one value for each "
+            "sample with pheno=."
+        )
+    return Column(
+        genotypes.trait_names[0],
+        source,
+        genotypes.own_trait,
+        genotypes.sample_place,
+        in_fam=genotypes.plink_trait_coding,
+        in_genotype_table=not genotypes.plink_trait_coding,
+        comma_is_decimal=genotypes.comma_is_decimal,
+    )
+
+
+class _FileColumns:
+    def __init__(self, path: str | os.PathLike[str], option: str, genotypes: Genotypes) -> None:
+        # PLINK 1.9 writes its principal components without a header.
+        stem = "PC" if os.fspath(path).endswith((".eigenvec", ".eigenvec.gz")) else option.upper()
+        self._table = table = SampleTable(path, stem=stem)
+        self._genotypes = genotypes
+        self.source, self.names = table.path, table.value_names
+        if not self.names:
+            rows = table.read()
+            if not len(rows.iids):
+                raise self._no_rows()
+            if table.has_header:
+                raise InputError(
+                    f"{path} has only ID columns. Add the values, with their name in the header."
+                )
+            cause = f"{path} has no ID column, or no values after FID and IID"
+            raise no_match(cause, rows.fids, rows.iids, genotypes)
+
+    def read(self, names: Sequence[str]) -> list[Column]:
+        table, genotypes = self._table.read(names), self._genotypes
+        if not len(table.iids):
+            raise self._no_rows()
+        rows = _invert(match_table(table, genotypes), genotypes.n_samples)
+        lines, source = table.line_numbers[rows], self.source
+
+        def place(sample: int) -> str:
+            return f"{source}, line {lines[sample]} (sample {genotypes.sample_columns['IID'][sample]})"
+
+        semicolons = self._table.delimiter == ";"
+        return [
+            Column(name, source, _gather(table.columns.pop(0), rows), place, comma_is_decimal=semicolons)
+            for name in names
+        ]
+
+    def _no_rows(self) -> InputError:
+        return InputError(f"{self.source} has no rows of values. It needs one for each sample.")
+
+
+class _ObjectColumns:
+    """Values are joined by an IID column or a labelled index where both sides have IDs, else by position."""
+
+    def __init__(self, table: Any, option: str, genotypes: Genotypes) -> None:
+        self.source, self._genotypes = option, genotypes
+        self._ids: list[Any] = []  # IIDs, or FIDs and IIDs
+        if isinstance(table, pd.DataFrame | pd.Series | Mapping):
+            self._columns = self._from_pandas(table)
+        else:
+            self._columns = self._from_array(table)
+        self.names = list(self._columns)
+        if not self.names:
+            raise InputError(f"{option} has no column of values. Add one, or leave {option} out.")
+
+    def _from_array(self, values: Any) -> dict[str, Any]:
+        array = values if isinstance(values, np.ndarray) else np.array(values, object)
+        if array.ndim == 1:
+            return {self.source.upper(): array}
+        if array.ndim != 2:
+            raise InputError(
+                f"{self.source} must be a path, a DataFrame, a Series, or an array with a row for each "
+                f"sample, not a {type(values).__name__} of shape {array.shape}."
+            )
+        self._check_length(len(array))
+        return {f"{self.source.upper()}{number}": column for number, column in enumerate(array.T, 1)}
+
+    def _from_pandas(self, table: Any) -> dict[str, Any]:
+        if isinstance(table, pd.Series) and table.name is None:
+            table = table.rename(self.source.upper())
+        try:
+            frame = pd.DataFrame(table)
+        except ValueError as error:
+            raise InputError(f"{self.source} does not make a table: {error}.") from None
+        columns = {column_name(str(name)): column for name, column in frame.items()}
+        if len(columns) < frame.shape[1]:
+            raise InputError(f"{self.source} has several columns of the same name. Rename all but one.")
+        index = frame.index
+        if "IID" in columns:
+            self._ids = [columns[name] for name in ID_NAMES if name in columns]
+        elif index.name is not None or not index.equals(pd.RangeIndex(len(index))):
+            self._ids = [index.get_level_values(level) for level in range(min(index.nlevels, 2))]
+        return {name: column for name, column in columns.items() if name not in ID_NAMES}
+
+    def read(self, names: Sequence[str]) -> list[Column]:
+        genotypes, source = self._genotypes, self.source
+        cells = [_cells(self._columns[name]) for name in names]
+        if self._ids and genotypes.has_sample_ids:
+            *fids, iids = map(_texts, self._ids)
+            matches = match_ids(
+                fids[0] if fids else None, iids, genotypes, source, lambda row: f"{source}.iloc[{row}]"
+            )
+            rows = _invert(matches, genotypes.n_samples)
+            cells = [_gather(column, rows) for column in cells]
+        else:
+            self._check_length(len(self._columns[self.names[0]]))
+            if self._ids:
+                log.warning(
+                    "There are no sample IDs in %s, so %s is taken in its order.",
+                    genotypes.sample_source,
+                    source,
+                )
+
+        def place(sample: int) -> str:
+            return f"{source}, sample {genotypes.sample_columns['IID'][sample]}"
+
+        declared = [isinstance(self._columns[name].dtype, pd.CategoricalDtype) for name in names]
+        return [
+            Column(name, source, column, place, categorical=categorical)
+            for name, column, categorical in zip(names, cells, declared, strict=True)
+        ]
+
+    def _check_length(self, length: int) -> None:
+        if length != self._genotypes.n_samples:
+            raise InputError(
+                f"{self.source} has {length} rows, but the genotypes have {self._genotypes.n_samples} "
+                "samples. Give one for each sample, with NaN for missing. An array of genotypes must be "
+                "samples x variants."
+            )
+
+
+def _cells(values: Any) -> NDArray[Any]:
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values.astype(np.float64)
+    series = pd.Series(values).infer_objects()
+    if series.dtype.kind in "biuf":
+        return series.to_numpy(np.float64, na_value=np.nan)
+    cells = _texts(series)
+    cells[series.isna().to_numpy()] = ""
+    return cells
+
+
+def _texts(values: Any) -> Texts:
+    return np.array([str(value).strip() for value in values.tolist()], TEXT)
+
+
+def _invert(matches: NDArray[np.int64], n_samples: int) -> NDArray[np.int64]:
+    """From each row's sample to each sample's row."""
+    rows = np.full(n_samples, UNMATCHED, np.int64)
+    matched = np.flatnonzero(matches != UNMATCHED)
+    rows[matches[matched]] = matched
+    return rows
+
+
+def _gather(cells: NDArray[Any], rows: NDArray[np.int64]) -> NDArray[Any]:
+    gathered = cells[rows]
+    gathered[rows == UNMATCHED] = "" if cells.dtype == TEXT else np.nan
+    return gathered
