@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuscan.backends.cuda.backend import CudaBackend
 from gpuscan.backends.cuda.compiler import compile_source
+from gpuscan.backends.model import Model
 from gpuscan.io.genotypes import PackedGenotypes, packed_width
 
 _DRAW = cupy.ElementwiseKernel(
@@ -40,9 +41,15 @@ def random_genotypes(snps: int, samples: int, missing_rate: float) -> PackedGeno
     return PackedGenotypes(calls, samples)
 
 
-def random_trait(samples: int, binary: bool) -> np.ndarray:
-    values = np.random.default_rng(1).normal(size=samples)
-    return (values > np.median(values)) * 1.0 if binary else values
+def random_trait(samples: int, model: Model) -> dict[str, np.ndarray]:
+    """The options for a normal trait, for half cases, or for half cases with 12 covariates."""
+    random = np.random.default_rng(1)
+    values, covariates = random.normal(size=samples), random.normal(size=(samples, 12))
+    if model is Model.QUANTITATIVE:
+        return {"pheno": values}
+    if model is Model.BINARY:
+        return {"pheno": (values > np.median(values)) * 1.0}
+    return {"pheno": (values + 0.15 * covariates.sum(axis=1) > 0) * 1.0, "covar": covariates}
 
 
 def median_seconds(run: Callable[[], object], repeats: int) -> float:

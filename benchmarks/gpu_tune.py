@@ -15,6 +15,7 @@ from gpuscan.backends.cuda.backend import check_variant
 from gpuscan.backends.cuda.compiler import compiled_path
 from gpuscan.backends.cuda.counter import CudaCounter
 from gpuscan.backends.cuda.variants import Shape, Variant, choose_variant
+from gpuscan.backends.model import Model
 from gpuscan.cohort import load_cohort
 from gpuscan.engine.blocks import pack_block
 from gpuscan.input_options import InputOptions
@@ -23,23 +24,18 @@ from gpuscan.stats import critical_values
 BLOCK = 16384
 LOG10P_OF_A_FULL_SCAN = 6.6
 RIVALS = {
-    ("wgmma", 2, True): [
-        (8, 1, 64, 4, 1),
-        (8, 2, 32, 4, 1),
-        (4, 3, 48, 4, 1),
-        (4, 1, 64, 3, 2),
-        (4, 1, 48, 3, 2),
-    ],
-    ("wgmma", 2, False): [(8, 1, 48, 5, 1), (4, 2, 40, 6, 1), (4, 3, 24, 6, 1), (4, 1, 48, 3, 2)],
-    ("wgmma", 3, True): [(4, 3, 16, 5, 1), (4, 1, 32, 3, 2)],
-    ("wgmma", 3, False): [(4, 2, 16, 4, 1)],
-    ("mma", 2, True): [(4, 1, 64, 2, 2), (8, 1, 64, 2, 1), (4, 2, 32, 2, 2)],
-    ("mma", 3, True): [(4, 1, 32, 2, 2), (2, 2, 24, 2, 2)],
+    ("wgmma", Model.BINARY, 2): [(4, 2, 64, 4, 1), (8, 2, 32, 4, 1), (4, 1, 64, 3, 2)],
+    ("wgmma", Model.BINARY, 3): [(4, 3, 16, 5, 1), (4, 1, 32, 3, 2)],
+    ("wgmma", Model.QUANTITATIVE, 2): [(8, 1, 48, 5, 1), (4, 2, 48, 4, 1), (4, 3, 24, 4, 1)],
+    ("wgmma", Model.QUANTITATIVE, 3): [(4, 2, 16, 6, 1), (4, 3, 8, 4, 1)],
+    ("wgmma", Model.ADJUSTED, 2): [(4, 2, 40, 5, 1), (4, 3, 24, 4, 1)],
+    ("mma", Model.BINARY, 2): [(4, 1, 64, 2, 2), (4, 2, 32, 2, 2)],
+    ("mma", Model.BINARY, 3): [(2, 2, 24, 2, 2)],
 }
 
 
 def variants_of(chosen: Variant) -> list[Variant]:
-    rivals = RIVALS.get((chosen.instruction, chosen.planes, chosen.shared_register), [])
+    rivals = RIVALS.get((chosen.instruction, chosen.model, chosen.planes), [])
     return [chosen, *(replace(chosen, shape=Shape(*shape)) for shape in rivals)]
 
 
@@ -54,17 +50,18 @@ def main() -> None:
     for instruction in set(arguments.instruction) - {"popcount"}:
         print(f"{instruction} ceiling: {ceiling(backend, instruction):.3g} bit products/s")
     area = Area(range(BLOCK), range(BLOCK), diagonal=False)
-    for samples, missing_rate, binary in product(arguments.samples, (0, 0.01), (True, False)):
-        options = InputOptions(pheno=random_trait(samples, binary))
+    for samples, missing_rate, model in product(arguments.samples, (0, 0.01), Model):
+        binary = model.has_cases
+        options = InputOptions(**random_trait(samples, model))
         cohort = load_cohort(random_genotypes(2 * BLOCK, samples, missing_rate), options, threads=8)
         critical = critical_values(*[LOG10P_OF_A_FULL_SCAN] * 2, binary=binary, n_samples=samples, min_n=20)
         chosen = [
-            choose_variant(each, binary, 2 + bool(missing_rate), samples) for each in arguments.instruction
+            choose_variant(each, model, 2 + bool(missing_rate), samples) for each in arguments.instruction
         ]
         variants = chosen if arguments.chosen_only else [v for each in chosen for v in variants_of(each)]
         with ThreadPoolExecutor() as pool:
             list(pool.map(partial(compiled_path, capability=backend.gpu.capability), variants))
-        print(f"\n{samples} samples, {'binary' if binary else 'quantitative'}, {missing_rate:.0%} missing")
+        print(f"\n{samples} samples, {model.name.lower()}, {missing_rate:.0%} missing")
         for variant in variants:
             check_variant(backend.gpu, variant)
             counter = CudaCounter(backend.gpu, variant, backend.capacity, cohort.sample_index, cohort.trait)

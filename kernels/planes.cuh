@@ -85,9 +85,9 @@ extern "C" __global__ void exact_products(i64* gmem_records, const int* gmem_pai
                 const u32 both = left[a] & right[b];
                 counts[a][b] += __popc(both);
                 upper[a][b] += __popc(both & gmem_upper[word]);
-                if (!BINARY) sums[a][b] += sum_at_bits(both, gmem_values + word * 32, 1);
+                if (SUMS) sums[a][b] += sum_at_bits(both, gmem_values + word * 32, 1);
             }
-        if (!BINARY && PLANES == 3)
+        if (!CASES && PLANES == 3)
             for (int limb = 0; limb < 2; ++limb)
                 squares[limb] += sum_at_bits(left[PLANES - 1] | right[PLANES - 1], gmem_squares + word * 64 + limb, 2);
     }
@@ -98,11 +98,11 @@ extern "C" __global__ void exact_products(i64* gmem_records, const int* gmem_pai
     for (int cell = 0; cell < PLANES * PLANES; ++cell) {
         const int a = cell / PLANES, b = cell % PLANES;
         const i64 both_counts = warp_sum(i64(upper[a][b]) << 32 | counts[a][b]);
-        const i64 sum = BINARY ? 0 : warp_sum(sums[a][b]);
+        const i64 sum = SUMS ? warp_sum(sums[a][b]) : 0;
         if (lane / 3 == cell) entry = lane % 3 == 0 ? u32(both_counts) : lane % 3 == 1 ? both_counts >> 32 : sum;
     }
     constexpr int LENGTH = 3 * PLANES * PLANES + 2;
-    if (!BINARY && PLANES == 3)
+    if (!CASES && PLANES == 3)
         for (int limb = 0; limb < 2; ++limb) {
             const i64 sum = warp_sum(squares[limb]);
             if (lane == LENGTH - 2 + limb) entry = sum;

@@ -23,6 +23,8 @@ DEVICE float fast_reciprocal(float x) {
     return x;
 }
 
+DEVICE float fast_divide(float a, float b) { return __fdividef(a, b); }
+
 DEVICE float fast_sqrt(float x) {
     asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
@@ -122,13 +124,15 @@ DEVICE void wgmma_wait() {
 // Keeps the compiler from moving a register's uses across a wgmma that is still writing it.
 DEVICE void pin_register(u32& x) { asm volatile("" : "+r"(x)::"memory"); }
 
-#define NAMES_24 "%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26"
+#define NAMES_12 "%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14"
+#define NAMES_24 NAMES_12 ",%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26"
 #define NAMES_32 NAMES_24 ",%27,%28,%29,%30,%31,%32,%33,%34"
 #define NAMES_40 NAMES_32 ",%35,%36,%37,%38,%39,%40,%41,%42"
 #define NAMES_48 NAMES_40 ",%43,%44,%45,%46,%47,%48,%49,%50"
 #define NAMES_64 NAMES_48 ",%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65,%66"
 #define EIGHT(i) \
     "+r"(d[i]), "+r"(d[i + 1]), "+r"(d[i + 2]), "+r"(d[i + 3]), "+r"(d[i + 4]), "+r"(d[i + 5]), "+r"(d[i + 6]), "+r"(d[i + 7])
+#define COUNTS_12 EIGHT(0), "+r"(d[8]), "+r"(d[9]), "+r"(d[10]), "+r"(d[11])
 #define COUNTS_24 EIGHT(0), EIGHT(8), EIGHT(16)
 #define COUNTS_32 COUNTS_24, EIGHT(24)
 #define COUNTS_40 COUNTS_32, EIGHT(32)
@@ -144,6 +148,7 @@ DEVICE void pin_register(u32& x) { asm volatile("" : "+r"(x)::"memory"); }
                      ", %0, %1, add; }"                                                                        \
                      : "+l"(a), "+l"(b), "+r"(add), COUNTS_##REGISTERS);                                       \
     }
+DEFINE_WGMMA(24, 12)
 DEFINE_WGMMA(48, 24)
 DEFINE_WGMMA(64, 32)
 DEFINE_WGMMA(80, 40)

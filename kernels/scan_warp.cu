@@ -77,12 +77,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) scan(const 
                     }
                     multiply(own, smem[chunk % 2], word);
                 }
-                own.end_segment(segment.factor);
+                own.end_segment(job, segment);
             }
         };
-        if (!BINARY) {
+        if (SUMS) {
             count_until(job.counted_step);
-            own.for_each_count([](u32& count, u32&) { count = 0; });
+            own.for_each_count([&](int a, int i) { own.counts[a][i] = 0; });
         }
         count_until(job.n_steps);
         swap_stages();

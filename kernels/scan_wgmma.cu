@@ -71,7 +71,7 @@ DEVICE void consume(const Job& job, Ring& smem, int warp) {
     };
     for_each_tile(job, [&](Tile tile) {
         WarpTile own(warp);
-        auto pin = [&]() { own.for_each_count([](u32& count, u32&) { pin_register(count); }); };
+        auto pin = [&]() { own.for_each_count([&](int a, int i) { pin_register(own.counts[a][i]); }); };
         const Segment* gmem_segment = job.segments;
         Segment segment = gmem_segment[0], coming = gmem_segment[1];
         int stage = 0;
@@ -91,7 +91,7 @@ DEVICE void consume(const Job& job, Ring& smem, int warp) {
                     wgmma_and_popc(own.counts[plane],
                                    matrix_descriptor(first_rows + offset + plane * PLANE_PIECES, PLANES * PLANE_PIECES),
                                    matrix_descriptor(first_columns + offset, PLANE_PIECES),
-                                   step != 0 && (BINARY || step != job.counted_step));
+                                   step != 0 && (!SUMS || step != job.counted_step));
                 wgmma_commit();
                 if (in_chunk == 0 && step > 0) {
                     wgmma_wait<1>();
@@ -100,7 +100,7 @@ DEVICE void consume(const Job& job, Ring& smem, int warp) {
                 if (step + 1 == segment.end_step) {
                     wgmma_wait<0>();
                     pin();
-                    own.end_segment(segment.factor);
+                    own.end_segment(job, segment);
                     pin();
                     segment = coming;
                     coming = (++gmem_segment)[1];

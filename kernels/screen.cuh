@@ -1,34 +1,36 @@
-// What the screen reads and writes. The three margins' bodies are written from gpuscan/backends/screen.py.
+// What the screen reads and writes. The three margins' bodies are written from gpuscan/backends/screen/.
 #pragma once
 #include "planes.cuh"
 
 struct Limits {
-    float joint_base, joint_slope, interaction_base, interaction_slope, interaction_floor, error;
-    float rough_offset, rough_scale, empty_bonus;
-    float case_share, pearson_weight, case_weight, control_weight;
+    float joint_base, joint_slope, interaction_base, interaction_slope, interaction_floor;
+    float rough_offset, rough_scale, empty_bonus, rounding_error, deviance_error;
+    float case_share, pearson_weight, case_weight, control_weight, unit, variance_ratio;
 };
 
 // See screen_totals in gpuscan/backends/records.py.
 struct alignas(16) Totals {
-    float counts[4];
-#if BINARY
-    float sums[4];
-#else
+    float counts[4], cases[4];
     int sums[4];
-#endif
-    float present_squares, missing_squares;
+    float present_squares, missing_squares, padding[6];
 };
 
-// A pair's planes multiplied: how many samples, and their cases or the sum of their rounded trait.
+// A pair's planes multiplied: how many samples, their cases, and the sum of their rounded values.
 struct Products {
-    int counts[PLANES][PLANES], sums[PLANES][PLANES];
+    int counts[PLANES][PLANES];
+#if CASES
+    int cases[PLANES][PLANES];
+#endif
+#if SUMS
+    int sums[PLANES][PLANES];
+#endif
 };
 
 DEVICE float rough_margin(const Products&, const Totals& row, const Totals& column, const Limits&);
 DEVICE float coarse_margin(const Products&, const Totals& row, const Totals& column, const Limits&);
 DEVICE float fine_margin(const Products&, const Totals& row, const Totals& column, const Limits&);
 
-struct alignas(8) Suspect {
+struct Suspect {
     int row, column;
     Products products;
 };
@@ -43,7 +45,7 @@ struct Job {
     u64* tallies;       // how many of each, counted on past the capacities; then the tiles begun
     int suspect_capacity, candidate_capacity;
     int row_begin, row_end, column_begin, column_end, diagonal;
-    int counted_step, n_steps, n_chunks, band, paced;
+    int counted_step, controls_step, n_steps, n_chunks, band, paced;
     Limits limits;
 
     DEVICE void suspect(int row, int column, const Products& products) const {

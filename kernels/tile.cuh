@@ -71,7 +71,7 @@ DEVICE u32 pick(Values values, int pair) {
 struct WarpTile {
     int row, column;  // within the tile
     u32 counts[PLANES][FRAGMENT] = {};
-    // With SHARED_REGISTER, the cases are in the upper half of `counts` and this stays unused.
+    u32 cases[PLANES][FRAGMENT] = {};  // unused with SHARED_REGISTER: they are the upper half of `counts`
     u32 sums[PLANES][FRAGMENT] = {};
 
     DEVICE explicit WarpTile(int warp) : row(warp % ROW_WARPS * WARP_ROWS), column(warp / ROW_WARPS * WARP_COLUMNS) {}
@@ -81,12 +81,14 @@ struct WarpTile {
 #pragma unroll
         for (int plane = 0; plane < PLANES; ++plane)
 #pragma unroll
-            for (int index = 0; index < FRAGMENT; ++index) visit(counts[plane][index], sums[plane][index]);
+            for (int index = 0; index < FRAGMENT; ++index) visit(plane, index);
     }
 
-    DEVICE void end_segment(u32 factor) {
-        if (!SHARED_REGISTER) for_each_count([&](u32& count, u32& sum) { sum += count * factor; });
-        else if (factor) for_each_count([](u32& count, u32&) { count *= 0x10001; });
+    DEVICE void end_segment(const Job& job, Segment segment) {
+        if (SUMS) for_each_count([&](int a, int i) { sums[a][i] += counts[a][i] * segment.factor; });
+        if (!CASES || segment.end_step != job.controls_step) return;
+        if (SHARED_REGISTER) for_each_count([&](int a, int i) { counts[a][i] *= 0x10001; });
+        else for_each_count([&](int a, int i) { cases[a][i] = counts[a][i]; });
     }
 
     // read(values) gives values(pair) for the pair that is wanted.
@@ -100,7 +102,12 @@ struct WarpTile {
                 auto index = [&](int pair) { return (pair / 4 * PLANES + b) * 4 + pair % 4; };
                 const u32 count = read([&](int pair) { return counts[a][index(pair)]; });
                 products.counts[a][b] = SHARED_REGISTER ? count & 0xffff : count;
-                products.sums[a][b] = SHARED_REGISTER ? count >> 16 : read([&](int pair) { return sums[a][index(pair)]; });
+#if CASES
+                products.cases[a][b] = SHARED_REGISTER ? count >> 16 : read([&](int pair) { return cases[a][index(pair)]; });
+#endif
+#if SUMS
+                products.sums[a][b] = read([&](int pair) { return sums[a][index(pair)]; });
+#endif
             }
         return products;
     }

@@ -23,22 +23,23 @@ def score_pair(a, b, values, upper, binary, min_n=20):
     return rows[0] if rows else None
 
 
-def score_all(genotypes, values, upper, binary, min_n=20):
+def score_all(genotypes, values, upper, binary, min_n=20, expected=None):
     """Return `first`, `second` and the numbers of every tested pair, in the order of the input.
 
     `genotypes` is [SNPs, samples], 0 to 2 or -1 for missing. `upper` marks the cases, or the samples above
     the raw median. `values` is the quantitative trait as it is scanned; a binary trait is `upper` itself.
+    `expected` has a binary trait's probabilities under its covariates.
     """
     genotypes = np.asarray(genotypes, np.int8)
     upper = np.asarray(upper, float)
     values = upper if binary else np.asarray(values, float)
     pairs = np.column_stack(np.triu_indices(len(genotypes), 1))
     chunks = np.array_split(pairs, max(1, min(len(pairs), len(pairs) * len(values) // 300_000)))
-    frames = [_score_pairs(*chunk.T, genotypes, values, upper, binary, min_n) for chunk in chunks]
+    frames = [_score_pairs(*chunk.T, genotypes, values, upper, binary, min_n, expected) for chunk in chunks]
     return pd.concat(frames, ignore_index=True)
 
 
-def _score_pairs(first, second, genotypes, values, upper, binary, min_n):
+def _score_pairs(first, second, genotypes, values, upper, binary, min_n, expected):
     called = (genotypes[first] >= 0) & (genotypes[second] >= 0)
     cell = np.where(called, 3 * genotypes[first] + genotypes[second], 9)
     sizes = _by_cell(cell, 1.0)
@@ -66,8 +67,15 @@ def _score_pairs(first, second, genotypes, values, upper, binary, min_n):
     has_test = (df > 0) if binary else (df > 0) & (n > k)
     interaction, interaction_log10p = np.full((2, len(n)), np.nan)
     if binary:
-        log10p = chi2_log10p(g, k - 1)
-        interaction[has_test] = logistic_deviance(cases[has_test], sizes[has_test])
+        p = (
+            share + 0 * sizes
+            if expected is None
+            else (_by_cell(cell, expected) + (sizes == 0) / 2) / np.maximum(sizes, 1)
+        )
+        log10p = chi2_log10p(_deviance(cases, sizes, p, 1 - p), k - 1)
+        interaction[has_test] = logistic_deviance(
+            cases[has_test], sizes[has_test], special.logit(p[has_test])
+        )
         interaction_log10p[has_test] = chi2_log10p(interaction[has_test], df[has_test])
     else:
         log10p = np.maximum(f_log10p(t**2, np.ones_like(n), n - 2) - np.log10(2.0 ** (k - 1) - 1), 0)
@@ -131,13 +139,13 @@ def _deviance(cases, sizes, p, q):
     return np.maximum(2 * total.sum(axis=1), 0)
 
 
-def logistic_deviance(cases, sizes):
+def logistic_deviance(cases, sizes, offsets=0.0):
     """Minimise the additive model's deviance by reweighted least squares with step halving."""
 
     def deviance(rows, log_odds):
         return _deviance(cases[rows], sizes[rows], special.expit(log_odds), special.expit(-log_odds))
 
-    log_odds = np.zeros_like(sizes)
+    log_odds = np.zeros_like(sizes) + offsets
     rows = np.arange(len(sizes))
     best = deviance(rows, log_odds)
     for _ in range(500):

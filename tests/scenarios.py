@@ -1,6 +1,6 @@
 """Small cohorts that are hard for a screen, each with its brute-force answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import brute_force
@@ -15,17 +15,26 @@ class Scenario:
     genotypes: np.ndarray  # [SNPs, samples], -1 for missing
     trait: np.ndarray
     transform: str | None = None
+    covariates: np.ndarray | None = None
 
     @cached_property
     def cohort(self):
-        return load_cohort(self.genotypes.T, InputOptions(pheno=self.trait, transform=self.transform))
+        options = InputOptions(pheno=self.trait, transform=self.transform)
+        cohort = load_cohort(self.genotypes.T, options)
+        if self.covariates is None:
+            return cohort
+        return replace(cohort, trait=cohort.trait.adjusted(self.covariates[cohort.sample_index]))
 
     @cached_property
     def scores(self):
         cohort = self.cohort
         genotypes = self.genotypes[np.ix_(cohort.variant_index, cohort.sample_index)]
         scores = brute_force.score_all(
-            genotypes, cohort.trait.values, cohort.trait.upper, cohort.trait.binary
+            genotypes,
+            cohort.trait.values,
+            cohort.trait.upper,
+            cohort.trait.binary,
+            expected=cohort.trait.expected,
         )
         # On 1 df the tail goes with the statistic's root, which would blow up a rounded zero to 1e-8.
         scores.loc[scores["INT_STAT"] < 1e-12, "INT_LOG10P"] = 0.0
@@ -89,6 +98,13 @@ def with_outlier(genotypes, values):
     return Scenario(genotypes, values, "none")
 
 
+def with_covariates(genotypes, values, share=0.4, strength=0.7):
+    covariates = np.random.default_rng(9).normal(size=(len(values), 2))
+    covariates[:, 0] = covariates[:, 0] + genotypes[7] > 1
+    liability = values + strength * covariates.sum(axis=1)
+    return Scenario(genotypes, cases(liability, share) if share else liability, covariates=covariates)
+
+
 COHORTS = (plain, rare_snps, identical_snps, strong_snps, few_samples, samples_without_trait)
 KINDS = {
     **{f"{make.__name__}-binary": (make, lambda g, y: Scenario(g, cases(y))) for make in COHORTS},
@@ -97,6 +113,11 @@ KINDS = {
     "two_percent_controls": (strong_snps, lambda g, y: Scenario(g, cases(y, 0.98))),
     "skewed_raw": (plain, lambda g, y: Scenario(g, 1e-6 * np.exp(2 * y), "none")),
     "offset_integers_raw": (rare_snps, lambda g, y: Scenario(g, 1e6 + np.round(y), "none")),
+    "plain-adjusted": (plain, with_covariates),
+    "strong_snps-adjusted": (strong_snps, with_covariates),
+    "rare_cases-adjusted": (rare_snps, lambda g, y: with_covariates(g, y, 0.06, strength=2)),
+    "rare_controls-adjusted": (identical_snps, lambda g, y: with_covariates(g, y, 0.9, strength=2)),
+    "residuals": (samples_without_trait, lambda g, y: with_covariates(g, y, None)),
     "outlier_raw": (identical_snps, with_outlier),
 }
 NAMES = [f"{kind}-{calls}" for kind in KINDS for calls in ("complete", "missing")]

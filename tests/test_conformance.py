@@ -3,13 +3,15 @@
 import numpy as np
 import pytest
 from brute_force import COLUMNS
-from scenarios import NAMES, Scenario, cases, draw, scenario
+from scenarios import NAMES, Scenario, cases, draw, scenario, with_covariates
 
 from gpuscan.backends.cuda import variants
 from gpuscan.backends.reference import NumpyBackend
 from gpuscan.engine import all_pairs, top_pairs
 
-EACH_KERNEL = [f"plain-{trait}-{calls}" for trait in ("binary", "rint") for calls in ("complete", "missing")]
+EACH_KERNEL = [
+    f"plain-{trait}-{calls}" for trait in ("binary", "rint", "adjusted") for calls in ("complete", "missing")
+]
 
 
 def run(case, backend, top=60, max_p=None, threads=1, **options):
@@ -58,11 +60,13 @@ def test_blocks_and_threads_change_nothing(make_backend, name, block_size, threa
 
 
 @pytest.mark.parametrize("missing", [0, 0.02])
-@pytest.mark.parametrize("binary", [True, False])
-def test_many_samples(make_backend, binary, missing):
-    samples = variants.SHARED_REGISTER_SAMPLES + 2 if binary else 9001
+@pytest.mark.parametrize("trait", ["binary", "adjusted", "quantitative"])
+def test_many_samples(make_backend, trait, missing):
+    samples = 9001 if trait == "quantitative" else variants.SHARED_REGISTER_SAMPLES + 2
     genotypes, _, noise = draw(7, 12, samples, missing=missing)
-    case = Scenario(genotypes, cases(noise) if binary else noise)
+    case = Scenario(genotypes, cases(noise) if trait == "binary" else noise)
+    if trait == "adjusted":
+        case = with_covariates(genotypes, noise)
     assert_equals_brute_force(run(case, make_backend(), top=None, max_p=0.2), case, top=None, max_p=0.2)
 
 

@@ -63,6 +63,21 @@ class Counter(ABC, Generic[Packed]):
     max_threads: int | None = None
     """The most threads that it can keep busy."""
 
+    pairs_per_second: float
+    """A rough rate for one thread, or for the whole of a device that its threads share."""
+
+    @abstractmethod
+    def block_bytes(self, n_variants: int) -> int:
+        """The size of a packed block."""
+
+    @abstractmethod
+    def working_bytes(self, block_size: int) -> int:
+        """What each thread needs besides the blocks, in the same memory."""
+
+    def free_bytes(self) -> int | None:
+        """The free memory of the device that holds the blocks, or None if the host holds them."""
+        return None
+
     @abstractmethod
     def pack(self, calls: NDArray[np.uint8], genotype_counts: NDArray[np.integer]) -> Packed:
         """Turn a block of .bed rows, with their (variants, 4) counts by code, into its own form."""

@@ -14,9 +14,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuscan.backends.base import Area, Counter, Pairs
-from gpuscan.backends.layout import PADDING, Costs, Integers, plan_layout
-from gpuscan.backends.limits import limits_for
-from gpuscan.backends.records import COUNT, SUM, UPPER, exact_cells, plane_codes, screen_totals, snp_totals
+from gpuscan.backends.layout import PADDING, Costs, Integers, Layout, plan_layout
+from gpuscan.backends.model import Model
+from gpuscan.backends.records import (
+    COUNT,
+    SUM,
+    TOTALS_WORDS,
+    UPPER,
+    exact_cells,
+    plane_codes,
+    screen_totals,
+    snp_totals,
+)
+from gpuscan.backends.screen import limits_for
 from gpuscan.errors import InputError
 from gpuscan.stats import Critical, Tables
 
@@ -25,6 +35,8 @@ if TYPE_CHECKING:
 
 MAX_SAMPLES = 2**24
 """The screen holds counts in float32."""
+
+EXACT_TOTALS_BYTES = 96
 
 _SQUARE_MARGIN = 1e-6
 
@@ -53,19 +65,27 @@ class Planes:
 class PlaneCounter(Counter[Planes]):
     """A counter whose subclasses supply three kernels: pack, screen and exact products."""
 
-    def __init__(self, sample_index: Integers, trait: Trait, costs: Costs, *, missing: bool) -> None:
+    def __init__(
+        self,
+        sample_index: Integers,
+        trait: Trait,
+        costs: Costs,
+        *,
+        missing: bool,
+        layout: Layout | None = None,
+    ) -> None:
         if len(sample_index) > MAX_SAMPLES:
             raise InputError(f"{len(sample_index):,} samples are more than the limit of {MAX_SAMPLES:,}.")
-        self.binary = trait.binary
+        self.model = Model.of(trait)
         self.n_planes = 3 if missing else 2
-        self.layout = layout = plan_layout(trait, costs)
+        self.layout = layout = layout or plan_layout(trait, costs)
         self.source_columns = self._to_device(layout.arrange(sample_index, PADDING).astype(np.int32))
 
         self._unit = _fixed_point_unit(layout.values)
         values = np.rint(layout.values / self._unit).astype(np.int64)
         squares, self._square_units = _two_limbs(np.square(layout.values))
         self._all_squares = squares.sum(axis=0)
-        self._grand_totals = np.array([len(values), trait.upper.sum(), 0 if self.binary else values.sum()])
+        self._grand_totals = np.array([len(values), trait.upper.sum(), values.sum()])
         self._rounded_grand_totals = np.array([*self._grand_totals[:SUM], layout.rounded.sum()])
         self._weights = Weights(
             self._to_device(np.packbits(layout.arrange(trait.upper), bitorder="little").view(np.uint32)),
@@ -100,36 +120,40 @@ class PlaneCounter(Counter[Planes]):
         )
         with_itself = np.arange(len(calls), dtype=np.int32).repeat(2).reshape(-1, 2)
         records = self._products(bits, bits, with_itself, self._weights)
-        exact = snp_totals(records, self._grand_totals, self.n_planes)
-        if self.binary:
-            sums, squares = exact[:, UPPER], np.zeros((len(calls), 2))
-        else:
-            rounded = self._products(bits, bits, with_itself, self._rounded_weights)
-            sums = snp_totals(rounded, self._rounded_grand_totals, self.n_planes)[:, SUM]
-            present, missing = (
-                self._squares(self._all_squares - records[:, -2:]),
-                self._squares(records[:, -2:]),
-            )
-            squares = np.stack([present * (1 - _SQUARE_MARGIN), missing * (1 + _SQUARE_MARGIN)], axis=1)
-        return Planes(
-            bits, self._pack_totals(screen_totals(exact[:, COUNT], sums, squares, self.binary)), exact
-        )
+        exact = rounded = snp_totals(records, self._grand_totals, self.n_planes)
+        if self.model.has_sums:
+            rounded_records = self._products(bits, bits, with_itself, self._rounded_weights)
+            rounded = snp_totals(rounded_records, self._rounded_grand_totals, self.n_planes)
+        present = self._squares(self._all_squares - records[:, -2:]) * (1 - _SQUARE_MARGIN)
+        missing = self._squares(records[:, -2:]) * (1 + _SQUARE_MARGIN)
+        totals = screen_totals(rounded, np.stack([present, missing], axis=1))
+        return Planes(bits, self._pack_totals(totals), exact)
+
+    def block_bytes(self, n_variants: int) -> int:
+        return packed_bytes(n_variants, self.n_planes, self.layout)
 
     def screen(self, rows: Planes, columns: Planes, area: Area, critical: Critical) -> Pairs | None:
-        return self._screen(rows, columns, area, limits_for(critical, self.layout, self.binary))
+        return self._screen(rows, columns, area, limits_for(critical, self.layout))
 
     def tables(self, rows: Planes, columns: Planes, pairs: Pairs) -> Tables:
         records = self._products(rows.bits, columns.bits, pairs, self._weights)
         cells = exact_cells(records, pairs, rows.exact_totals, columns.exact_totals, self.n_planes)
         counts, upper = cells[COUNT].astype(np.int32), cells[UPPER].astype(np.int32)
-        if self.binary:
-            return Tables(counts, upper, None, None)
+        if self.model is Model.BINARY:
+            return Tables(counts, upper)
+        if self.model is Model.ADJUSTED:
+            return Tables(counts, upper, expected=cells[SUM] * (self._unit * self.layout.unit))
         return Tables(
             counts, upper, cells[SUM] * self._unit, self._squares(self._all_squares - records[:, -2:])
         )
 
     def _squares(self, limbs: Integers) -> NDArray[np.float64]:
         return limbs[:, 0] * self._square_units[0] + limbs[:, 1] * self._square_units[1]
+
+
+def packed_bytes(n_variants: int, n_planes: int, layout: Layout) -> int:
+    """The size of a packed block, with its totals."""
+    return n_variants * (n_planes * len(layout.samples) // 8 + 4 * TOTALS_WORDS + EXACT_TOTALS_BYTES)
 
 
 def _fixed_point_unit(values: NDArray[np.float64]) -> float:

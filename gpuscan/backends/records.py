@@ -7,12 +7,13 @@ from numpy.typing import NDArray
 
 from gpuscan.backends.base import Pairs
 from gpuscan.backends.layout import Integers
-from gpuscan.backends.screen import fill_table
+from gpuscan.backends.screen.table import fill_table
 from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, MISSING
 from gpuscan.jit import jit
 
 COUNT, UPPER, SUM = range(3)
-TOTALS_WORDS = 12
+TOTALS_WORDS = 20
+"""A SNP's `screen.table.Totals`, padded to a size that spreads SNPs over the GPU's memory banks."""
 
 _fill_table = jit(inline="always")(fill_table)
 
@@ -50,20 +51,15 @@ def snp_totals(own_records: Integers, grand_totals: Integers, n_planes: int) -> 
 
 
 @jit
-def screen_totals(
-    counts: Integers, sums: Integers, squares: NDArray[np.float64], binary: bool
-) -> NDArray[np.uint32]:
-    """The words of each SNP's `screen.Totals`. Cases are exact as floats; the trait's sums stay integers."""
-    floats = np.zeros((len(counts), TOTALS_WORDS), np.float32)
+def screen_totals(rounded: Integers, squares: NDArray[np.float64]) -> NDArray[np.uint32]:
+    """The words that the screen reads, from `snp_totals` and the present and missing samples' squares."""
+    floats = np.zeros((len(rounded), TOTALS_WORDS), np.float32)
     integers = floats.view(np.int32)
-    for snp in range(len(counts)):
+    for snp in range(len(rounded)):
         for code in range(4):
-            floats[snp, code] = counts[snp, code]
-            if binary:
-                floats[snp, 4 + code] = sums[snp, code]
-            else:
-                integers[snp, 4 + code] = sums[snp, code]
-        floats[snp, 8], floats[snp, 9] = squares[snp, 0], squares[snp, 1]
+            floats[snp, code], floats[snp, 4 + code] = rounded[snp, COUNT, code], rounded[snp, UPPER, code]
+            integers[snp, 8 + code] = rounded[snp, SUM, code]
+        floats[snp, 12], floats[snp, 13] = squares[snp, 0], squares[snp, 1]
     return floats.view(np.uint32)
 
 

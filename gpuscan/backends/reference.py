@@ -24,6 +24,14 @@ class NumpyCounter(Counter[Codes]):
         self._trait = trait
         self._capacity = capacity
         self.block_size = int(np.clip(2**22 // len(sample_index), 8, 256))
+        self.pairs_per_second = 1 / (1e-6 + 2e-9 * len(sample_index))
+
+    def block_bytes(self, n_variants: int) -> int:
+        return n_variants * len(self._sample_index)
+
+    def working_bytes(self, block_size: int) -> int:
+        indicators, products = 3 * block_size * len(self._sample_index), 9 * block_size**2
+        return 8 * (4 * indicators + 2 * products)
 
     def pack(self, calls: NDArray[np.uint8], genotype_counts: NDArray[np.integer]) -> Codes:
         byte, slot = np.divmod(self._sample_index, 4)
@@ -42,7 +50,8 @@ class NumpyCounter(Counter[Codes]):
         counts = cell_sums(1.0).astype(np.int32)
         upper = cell_sums(self._trait.upper).astype(np.int32)
         if self._trait.binary:
-            return Tables(counts, upper, None, None)
+            expected = self._trait.expected
+            return Tables(counts, upper, expected=None if expected is None else cell_sums(expected))
         centred = self._trait.values - np.median(self._trait.values)
         return Tables(counts, upper, cell_sums(centred), cell_sums(centred**2).sum(axis=(1, 2)))
 

@@ -102,7 +102,7 @@ def larger_single_snp_g(classes: Floats, work: Floats) -> float:
 
 
 @table_jit
-def _free_cells(cases: Floats, controls: Floats) -> int:
+def free_cells(cases: Floats, controls: Floats) -> int:
     """Return a bit for each cell whose cases can change while every row and column keeps its own.
 
     Draw an arrow from row to column where a cell can gain a case, and back where it can lose one: cases can
@@ -126,18 +126,18 @@ def _free_cells(cases: Floats, controls: Floats) -> int:
 
 
 @table_jit
-def logistic_interaction(classes: Floats, work: Floats) -> float:
+def logistic_interaction(classes: Floats, offsets: Floats, work: Floats) -> float:
     """Return the likelihood ratio of the saturated logistic model against the additive one.
 
     `classes` is [2, 9]: cases, then controls. Newton's method fits the cells that are free to move.
+    The additive model multiplies each cell's odds in `offsets`.
     """
     cases, controls = classes[0], classes[1]
     odds, weights, residuals, step, included = work[0], work[1], work[2], work[3], work[4]
-    free = _free_cells(cases, controls)
-    overall_odds = add_up(cases) / add_up(controls)
+    free = free_cells(cases, controls)
     for cell in range(PAIR_CELLS):
         included[cell] = free >> cell & 1 if cases[cell] + controls[cell] > 0.0 else 0
-        odds[cell] = overall_odds
+        odds[cell] = offsets[cell]
 
     remaining = 0.0
     for _ in range(_MAX_STEPS):

@@ -10,6 +10,7 @@ RESIDUAL_FLOOR = 1e-12
 """The least residual sum of squares, as a share of the total one: a perfect fit stays finite."""
 
 _ROUNDING = 1e-12
+_LEAST_SHARE = 1e-16
 _ROUNDING_PER_SAMPLE = 16 * float(np.finfo(np.float64).eps)
 
 
@@ -80,6 +81,25 @@ def g_statistic(sizes: Floats, classes: Floats) -> float:
         share = add_up(classes[label]) / n
         for cell in range(len(sizes)):
             g += deviance(classes[label, cell], sizes[cell] * share)
+    return g
+
+
+@table_jit
+def adjusted_g(sizes: Floats, cases: Floats, expected: Floats, odds: Floats) -> float:
+    """Return the likelihood ratio of the cases against those expected, and fill in the expected `odds`."""
+    g = 0.0
+    for cell in range(len(sizes)):
+        odds[cell] = 1.0
+        if sizes[cell] > 0.0:
+            least = _LEAST_SHARE * sizes[cell]
+            expected_cases, expected_controls = (
+                max(expected[cell], least),
+                max(sizes[cell] - expected[cell], least),
+            )
+            odds[cell] = expected_cases / expected_controls
+            g += deviance(cases[cell], expected_cases) + deviance(
+                sizes[cell] - cases[cell], expected_controls
+            )
     return g
 
 

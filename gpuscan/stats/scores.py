@@ -14,7 +14,7 @@ from gpuscan.stats.interaction import (
     linear_interaction,
     logistic_interaction,
 )
-from gpuscan.stats.joint import add_up, g_statistic, information_gain, t_squared, total_squares
+from gpuscan.stats.joint import add_up, adjusted_g, g_statistic, information_gain, t_squared, total_squares
 from gpuscan.stats.tables import MAX_INTERACTION_DF, PAIR_CELLS, Floats, Tables, table_jit
 from gpuscan.stats.tails import chi2_log10p, ratio_log10p, t_log10p
 
@@ -51,10 +51,10 @@ def score_tables(
     df, interaction = scores["INT_DF"].astype(np.float64), scores["INT_STAT"]
     with np.errstate(divide="ignore", invalid="ignore"):  # the NaN of a pair without a test runs through
         if tables.binary:
-            scores["LOG10P"] = chi2_log10p(2 * math.log(2) * n * scores["IG"], cells - 1)
+            scores["LOG10P"] = chi2_log10p(scores["LOG10P"].copy(), cells - 1)
             scores["INT_LOG10P"] = chi2_log10p(interaction, df)
         else:
-            scores["LOG10P"] = t_log10p(scores["T"] ** 2, n, cells)
+            scores["LOG10P"] = t_log10p(scores["LOG10P"].copy(), n, cells)
             scores["INT_LOG10P"] = ratio_log10p(interaction * df / (n - cells), df, n - cells)
     return kept, scores
 
@@ -79,13 +79,14 @@ def _statistics(
         _plain(tables.upper, np.int32).reshape(-1, PAIR_CELLS),
         _plain(tables.sums, np.float64).reshape(-1, PAIR_CELLS),
         _plain(tables.squares, np.float64),
+        _plain(tables.expected, np.float64).reshape(-1, PAIR_CELLS),
         tables.binary,
         max(int(min_n), _T_NEEDS),
         _plain(bounds.joint, np.float64),
         _plain(bounds.interaction, np.float64),
         critical is None,
         with_interaction,
-        np.empty((4 + WORK_ROWS, PAIR_CELLS)),
+        np.empty((5 + WORK_ROWS, PAIR_CELLS)),
         kept,
         scores,
     )
@@ -107,6 +108,7 @@ def _score_each(
     upper: NDArray[np.int32],
     trait_sums: Floats,
     trait_squares: Floats,
+    expected: Floats,
     binary: bool,
     min_n: int,
     joint_critical: Floats,
@@ -117,8 +119,9 @@ def _score_each(
     kept: NDArray[np.int64],
     scores: NDArray[np.void],
 ) -> int:
-    """Fill the first rows of `kept` and `scores`, all but the tails, and return how many."""
-    sizes, sums, classes, work = scratch[0], scratch[1], scratch[2:4], scratch[4:]
+    """Fill the first rows of `kept` and `scores`, and return how many. LOG10P gets its statistic."""
+    sizes, sums, classes, odds, work = scratch[0], scratch[1], scratch[2:4], scratch[4], scratch[5:]
+    adjusted = len(expected) > 0
     n_kept = 0
     for pair in range(len(counts)):
         cells = 0
@@ -132,22 +135,28 @@ def _score_each(
         squares = total if binary else trait_squares[pair]
         sst = total_squares(n, total, squares, binary) if n >= min_n and cells > 1 else 0.0
 
-        t2 = g = interaction = math.nan
+        joint = t2 = g = interaction = math.nan
         df = 0
         if sst > 0.0:
             # First the score that orders the joint list; the other one only if the pair is kept.
-            if binary:
-                g = g_statistic(sizes, classes)
+            if adjusted:
+                joint = adjusted_g(sizes, sums, expected[pair], odds)
+            elif binary:
+                joint = g = g_statistic(sizes, classes)
+                for cell in range(PAIR_CELLS):
+                    odds[cell] = total / (n - total)
             else:
-                t2 = t_squared(sizes, sums, squares, sst, binary)
-            enters_joint = (g if binary else t2) >= joint_critical[cells]
+                joint = t2 = t_squared(sizes, sums, squares, sst, binary)
+            enters_joint = joint >= joint_critical[cells]
 
             df = cells - additive_rank(sizes, work) if with_interaction else 0
             needed = interaction_critical[df]
             if df > 0 and binary:
-                spare = g * (1.0 + _ROUNDING) + _ROUNDING - needed
-                if enters_joint or (spare >= 0.0 and spare >= larger_single_snp_g(classes, work)):
-                    interaction = logistic_interaction(classes, work)
+                spare = joint * (1.0 + _ROUNDING) + _ROUNDING - needed
+                if enters_joint or (
+                    spare >= 0.0 and (adjusted or spare >= larger_single_snp_g(classes, work))
+                ):
+                    interaction = logistic_interaction(classes, odds, work)
             elif df > 0 and n > cells:
                 interaction = linear_interaction(sizes, sums, sst, n - cells, work)
             if not (enters_joint or interaction >= needed):
@@ -156,8 +165,9 @@ def _score_each(
             if binary:
                 t2 = t_squared(sizes, sums, squares, sst, binary)
             else:
-                g = g_statistic(sizes, classes)
                 interaction /= df
+            if adjusted or not binary:
+                g = g_statistic(sizes, classes)
             if interaction < _ROUNDING:  # on 1 df the tail goes with its root, and would rank pairs by noise
                 interaction = 0.0
         elif not keep_untested:
@@ -168,7 +178,7 @@ def _score_each(
             smallest = sizes[cell] if 0.0 < sizes[cell] < smallest else smallest
         score = scores[n_kept]
         score["N"], score["CELLS"], score["MIN_CELL"] = n, cells, smallest
-        score["T"], score["IG"] = math.sqrt(t2), information_gain(g, n)
+        score["T"], score["IG"], score["LOG10P"] = math.sqrt(t2), information_gain(g, n), joint
         score["INT_STAT"], score["INT_DF"] = interaction, df
         kept[n_kept] = pair
         n_kept += 1

@@ -33,14 +33,16 @@ class Tables:
     """[P, 3, 3] sums of a quantitative trait; None for a binary one."""
     squares: Floats | None = None
     """[P] sums of its squares; None for a binary one."""
+    expected: Floats | None = None
+    """[P, 3, 3] cases expected from the covariates, for a binary trait that has any."""
 
     def __post_init__(self) -> None:
         if (self.sums is None) != (self.squares is None):
             raise ValueError("sums and squares must be given together")
         # The compiled loops check no index.
         cells = (len(self), GENOTYPES, GENOTYPES)
-        for name, shape in (("counts", cells), ("upper", cells), ("sums", cells), ("squares", cells[:1])):
-            array = getattr(self, name)
+        for name, array in vars(self).items():
+            shape = cells[:1] if name == "squares" else cells
             if array is not None and array.shape != shape:
                 raise ValueError(f"{name} has shape {array.shape}, not {shape}")
 

@@ -47,6 +47,9 @@ class ShimDevice:
         self.capability = capability
         self.folder = folder or kernel_folder()
 
+    def free_bytes(self):
+        return 2**33
+
     def empty(self, shape, dtype):
         buffer = np.empty(shape, dtype)
         buffer.view(np.uint8)[...] = 0xC3

@@ -167,6 +167,7 @@ u64 atomicAdd(u64* address, u64 value) { return std::exchange(*address, *address
 u32 shared_address(const void* smem) { return static_cast<const u8*>(smem) - shared; }
 u8* shared_memory() { return shared; }
 float fast_reciprocal(float x) { return 1 / x; }
+float fast_divide(float a, float b) { return a / b; }
 float fast_sqrt(float x) { return std::sqrt(x); }
 u32 select(int condition, u32 if_true, u32 if_false) { return condition ? if_true : if_false; }
 int warp_uniform(int x) { return exchange(x)[0][0]; }

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from gpuscan.backends.base import Area, Backend, Pairs, has_missing_calls
 from gpuscan.backends.cpu import planes, scan
 from gpuscan.backends.cpu.instructions import TILE
-from gpuscan.backends.layout import Costs, Integers, plan_layout
-from gpuscan.backends.planes import PlaneCounter, Planes, Weights
+from gpuscan.backends.cpu.plan import Workspace, make_workspace, plan_scan
+from gpuscan.backends.layout import Costs, Integers, Layout, plan_layout
+from gpuscan.backends.planes import PlaneCounter, Planes, Weights, packed_bytes
 from gpuscan.backends.records import TOTALS_WORDS, record_length
 
 if TYPE_CHECKING:
@@ -23,20 +24,36 @@ if TYPE_CHECKING:
 COSTS = Costs(granule=32, segment=200, rounding_error=0.4)
 
 _BLOCK_BYTES = 2**25
-_TOTALS_BYTES = 144
+_SECONDS_PER_PAIR = 2e-9
+_SECONDS_PER_POSITION_AND_PLANE = 6e-13
 
 
 class CpuCounter(PlaneCounter):
     """Each calling thread has its own workspace."""
 
-    def __init__(self, capacity: int, sample_index: Integers, trait: Trait, *, missing: bool) -> None:
-        super().__init__(sample_index, trait, COSTS, missing=missing)
+    def __init__(
+        self,
+        capacity: int,
+        sample_index: Integers,
+        trait: Trait,
+        *,
+        missing: bool,
+        layout: Layout | None = None,
+    ) -> None:
+        super().__init__(sample_index, trait, COSTS, missing=missing, layout=layout)
         self._capacity = capacity
-        self._plan = scan.plan_scan(self.layout, self.n_planes)
-        self._scan = scan.scan_kernel(self.binary, self.n_planes)
+        self._plan = plan_scan(self.layout, self.n_planes)
+        self._scan = scan.scan_kernel(int(self.model), self.n_planes)
         self._threads = threading.local()
         tile_bytes = TILE * self.n_planes * len(self.layout.samples) // 8
         self.block_size = TILE * int(np.clip(_BLOCK_BYTES // tile_bytes, 1, 16))
+        positions = self.n_planes * len(self.layout.samples)
+        self.pairs_per_second = 1 / (_SECONDS_PER_PAIR + _SECONDS_PER_POSITION_AND_PLANE * positions)
+
+    def working_bytes(self, block_size: int) -> int:
+        # Making a workspace touches none of its pages.
+        work = make_workspace(self._plan, self.n_planes, -(-block_size // TILE), self._capacity)
+        return sum(array.nbytes for array in work)
 
     def _to_device(self, array: NDArray[Any]) -> NDArray[Any]:
         return array
@@ -54,13 +71,11 @@ class CpuCounter(PlaneCounter):
 
     def _screen(self, rows: Planes, columns: Planes, area: Area, limits: NDArray[np.float32]) -> Pairs | None:
         first_tile, stop_tile = area.columns.start // TILE, -(-area.columns.stop // TILE)
-        work: scan.Workspace | None = getattr(self._threads, "work", None)
+        work: Workspace | None = getattr(self._threads, "work", None)
         if work is None or len(work.tiles) < stop_tile - first_tile:
-            work = scan.make_workspace(self._plan, self.n_planes, stop_tile - first_tile, self._capacity)
+            work = make_workspace(self._plan, self.n_planes, stop_tile - first_tile, self._capacity)
             self._threads.work = work
-        scan.turn_columns(
-            columns.bits, first_tile, stop_tile, self._plan.window_words, work.words, work.tiles
-        )
+        scan.turn_columns(columns.bits, first_tile, stop_tile, self._plan, work)
         bounds = (area.rows.start, area.rows.stop, area.columns.start, area.columns.stop, area.diagonal)
         n_found = self._scan(rows.bits, rows.totals, columns.totals, bounds, limits, self._plan, work)
         return None if n_found == scan.OVERFLOW else work.found[:n_found].copy()
@@ -68,7 +83,9 @@ class CpuCounter(PlaneCounter):
     def _products(self, row_bits: Any, column_bits: Any, pairs: Pairs, weights: Weights) -> Integers:
         records = np.zeros((len(pairs), record_length(self.n_planes)), np.int64)
         first_word = self.layout.counted_start // 32
-        planes.exact_products(row_bits, column_bits, pairs, first_word, *weights, self.binary, records)
+        planes.exact_products(
+            row_bits, column_bits, pairs, first_word, *weights, self.model.has_sums, records
+        )
         return records
 
 
@@ -85,5 +102,6 @@ class CpuBackend(Backend):
         return CpuCounter(self.capacity, sample_index, trait, missing=missing)
 
     def packed_bytes(self, cohort: Cohort) -> int:
-        positions = len(plan_layout(cohort.trait, COSTS).samples)
-        return cohort.n_variants * ((2 + has_missing_calls(cohort)) * positions // 8 + _TOTALS_BYTES)
+        return packed_bytes(
+            cohort.n_variants, 2 + has_missing_calls(cohort), plan_layout(cohort.trait, COSTS)
+        )

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from gpuscan.backends import screen
 from gpuscan.backends.cpu.vectors import FLOATS, INT, INTS, LANES, Code, vector_code
-from gpuscan.backends.limits import Limits
+from gpuscan.backends.model import Model
+from gpuscan.backends.screen import margins
+from gpuscan.backends.screen.limits import Limits
+from gpuscan.backends.screen.table import Totals, pair_table
 from gpuscan.backends.trace import Kind, Traced
 
 TILE = 32 * LANES
@@ -144,7 +147,7 @@ def sum_at_bits(
 @vector_code(types.int64, constants=2)
 def passing_lanes(
     code: Code,
-    binary: bool,
+    model: int,
     n_planes: int,
     products: Any,
     start: Any,
@@ -160,28 +163,35 @@ def passing_lanes(
         code.at, (products, row_totals, column_totals), (start, row, column)
     )
 
-    def grid(half: int) -> screen.Grid:
-        places = [[(2 * (a * n_planes + b) + half) * TILE for b in range(n_planes)] for a in range(n_planes)]
-        return [[Traced(code, code.load(products, place), "int") for place in line] for line in places]
+    def grid(half: int, part: int = 0) -> Any:
+        cells = np.empty((n_planes, n_planes), object)
+        for a, b in np.ndindex(cells.shape):
+            place = (2 * ((part * n_planes + a) * n_planes + b) + half) * TILE
+            cells[a, b] = Traced(code, code.load(products, place), "int")
+        return cells
 
-    def totals(read: Any) -> screen.Totals:
+    def totals(read: Any) -> Totals:
         def field(index: int, kind: Kind = "float") -> Traced:
             return Traced(code, builder.bitcast(read(index * TILE), INTS if kind == "int" else FLOATS), kind)
 
-        sums = [field(4 + plane, "float" if binary else "int") for plane in range(4)]
-        return screen.Totals([field(plane) for plane in range(4)], sums, field(8), field(9))
+        counts, cases = ([field(first + plane) for plane in range(4)] for first in (0, 4))
+        return Totals(counts, cases, [field(8 + plane, "int") for plane in range(4)], field(12), field(13))
 
+    # Without covariates the cases are the weighted sum. With them, cases and controls are two parts.
+    counts, cases, sums = grid(0), grid(1), grid(1)
+    if model == Model.ADJUSTED:
+        counts, cases, sums = counts + grid(0, part=1), counts, sums + grid(1, part=1)
     row_snp = totals(lambda index: code.splat(code.load(row_totals, index, INT)))
     column_snps = totals(lambda index: code.load(column_totals, index))
-    table = screen.pair_table(grid(0), grid(1), row_snp, column_snps, binary)
+    table = pair_table(Model(model), counts, cases, sums, row_snp, column_snps)
     constants = (builder.load(code.at(limits, index)) for index in range(len(Limits._fields)))
     bounds = Limits(*(Traced(code, code.splat(constant, FLOATS), "float") for constant in constants))
 
     mask = ir.IntType(LANES)
     passing = code.variable(mask(-1))
     done = builder.append_basic_block()
-    for margin in screen.MARGINS:
-        passed = builder.bitcast((margin(table, bounds, binary) >= 0).name, mask)
+    for margin in margins(Model(model)):
+        passed = builder.bitcast((margin(table, bounds) >= 0).name, mask)
         builder.store(builder.and_(builder.load(passing), passed), passing)
         tighter = builder.append_basic_block()
         builder.cbranch(cgutils.is_true(builder, builder.load(passing)), tighter, done).set_weights([1, 30])

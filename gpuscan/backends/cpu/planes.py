@@ -52,7 +52,7 @@ def exact_products(
     upper: Bits,
     values: NDArray[np.int64],
     squares: NDArray[np.int64],
-    binary: bool,
+    with_sums: bool,
     records: NDArray[np.int64],
 ) -> None:
     """Fill zeroed records as `records.record_length` describes them."""
@@ -69,12 +69,12 @@ def exact_products(
                     upper_count += count_bits(both & upper[word])
                 entry = 3 * (a * n_planes + b)
                 records[index, entry], records[index, entry + 1] = count, upper_count
-                if count and not binary:
+                if count and with_sums:
                     left = (row * n_planes + a) * n_words + first_word
                     right = (column * n_planes + b) * n_words + first_word
                     total = sum_at_bits(rows, left, columns, right, counted_values, n_words - first_word)
                     records[index, entry + 2] = total
-        if n_planes == 3 and not binary:
+        if n_planes == 3 and with_sums:
             high = low = 0
             for word in range(first_word, n_words):
                 missing = np.int64(rows[row, 2, word] | columns[column, 2, word])

@@ -9,13 +9,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuscan.backends.cpu.instructions import (
-    COUNTER_BITS,
     OFFSET_WORDS,
     PIECE,
     RUN,
@@ -27,18 +25,14 @@ from gpuscan.backends.cpu.instructions import (
     weigh_pieces,
     write_run,
 )
+from gpuscan.backends.cpu.plan import Plan, Workspace
 from gpuscan.backends.cpu.planes import Bits
 from gpuscan.backends.cpu.vectors import LANES
-from gpuscan.backends.layout import Layout
 from gpuscan.backends.records import TOTALS_WORDS
 from gpuscan.jit import jit
 
 OVERFLOW = -1
 
-_LONGEST_WINDOW = 6144
-_CACHED_TILE_BYTES = 700_000
-_BATCH_ROWS = 32
-_LIST_BYTES = 2**22
 _SAMPLE = LANES // OFFSET_WORDS
 _PATTERNS = (np.argsort(np.arange(256)[:, None] >> np.arange(8) & 1 == 0, kind="stable") * _SAMPLE).astype(
     np.uint16
@@ -46,85 +40,14 @@ _PATTERNS = (np.argsort(np.arange(256)[:, None] >> np.arange(8) & 1 == 0, kind="
 """For each byte, the list entries of its set bits first."""
 
 
-class Plan(NamedTuple):
-    """The layout cut into stretches, each within one segment and one window, and how rows are grouped."""
-
-    window_words: int
-    n_windows: int
-    stretch_ends: NDArray[np.int64]
-    """In words."""
-    stretch_weights: NDArray[np.int64]
-    first_counted_word: int
-    batch_rows: int
-    """The rows that go through a window before the next is loaded."""
-    group_rows: int
-    """The rows whose lists are held at once."""
-
-
-def plan_scan(layout: Layout, n_planes: int) -> Plan:
-    """Fit the work to the cache."""
-    n_words = len(layout.samples) // 32
-    n_windows = -(-len(layout.samples) // _LONGEST_WINDOW)
-    window_words = -(-n_words // n_windows)
-    ends = np.union1d(layout.ends // 32, np.arange(window_words, n_words, window_words))
-    weights = layout.weights[np.searchsorted(layout.ends // 32, ends)]
-    batch_rows = 1 if len(layout.samples) * n_planes * TILE // 8 <= _CACHED_TILE_BYTES else _BATCH_ROWS
-    group_rows = (
-        int(np.clip(_LIST_BYTES // len(layout.samples), _BATCH_ROWS, 512)) // _BATCH_ROWS * _BATCH_ROWS
-    )
-    n_windows = -(-n_words // window_words)
-    return Plan(window_words, n_windows, ends, weights, layout.counted_start // 32, batch_rows, group_rows)
-
-
-class Workspace(NamedTuple):
-    """One thread's buffers."""
-
-    tiles: Bits
-    """[tile, plane, window, sample, lane]. Each window ends in an empty sample, which pads the lists."""
-    words: Bits
-    entries: NDArray[np.uint16]
-    piece_starts: NDArray[np.int64]
-    piece_weights: NDArray[np.int32]
-    lists: NDArray[np.int64]
-    """[row, plane, window]: its first piece, its first counted piece, and the piece after its last."""
-    tallies: Bits
-    products: NDArray[np.int32]
-    """[row in batch, row plane, column plane, count or sum, column]."""
-    found: NDArray[np.int32]
-
-
-def make_workspace(plan: Plan, n_planes: int, n_tiles: int, capacity: int) -> Workspace:
-    """Allocate for the worst case; pages that are never touched cost nothing."""
-    positions = 32 * int(plan.stretch_ends[-1])
-    pieces = positions // PIECE + n_planes * len(plan.stretch_ends)
-    return Workspace(
-        tiles=_aligned((n_tiles, n_planes, plan.n_windows, 32 * plan.window_words + 1, LANES), np.uint32),
-        words=_aligned((LANES, TILE + LANES), np.uint32),
-        entries=_aligned((plan.group_rows * (positions + RUN * pieces) + RUN,), np.uint16),
-        piece_starts=np.zeros(plan.group_rows * pieces + 1, np.int64),
-        piece_weights=np.zeros(plan.group_rows * pieces, np.int32),
-        lists=np.zeros((plan.group_rows, n_planes, plan.n_windows, 3), np.int64),
-        tallies=_aligned((_LONGEST_WINDOW // PIECE + len(plan.stretch_ends), COUNTER_BITS, LANES), np.uint32),
-        products=_aligned((plan.batch_rows, n_planes, n_planes, 2, TILE), np.int32),
-        found=np.zeros((capacity, 2), np.int32),
-    )
-
-
-def _aligned(shape: tuple[int, ...], dtype: type[np.generic]) -> NDArray[Any]:
-    """Zeros that start on a cache line."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
-
-
 @jit
-def turn_columns(
-    bits: Bits, first_tile: int, stop_tile: int, window_words: int, words: Bits, tiles: Bits
-) -> None:
-    """Fill the first of `tiles` from a block's planes."""
+def turn_columns(bits: Bits, first_tile: int, stop_tile: int, plan: Plan, work: Workspace) -> None:
+    """Fill the first of the workspace's tiles from a block's planes."""
     n_snps, n_planes, n_words = bits.shape
+    words, tiles = work.words, work.tiles
     for tile in range(first_tile, stop_tile):
         for plane in range(n_planes):
+            first_sample, window = ((tile - first_tile) * n_planes + plane) * tiles.shape[2], 0
             for first_word in range(0, n_words, LANES):
                 n = min(LANES, n_words - first_word)
                 for place in range(TILE):
@@ -132,11 +55,9 @@ def turn_columns(
                     for word in range(n):
                         words[word, place] = bits[snp, plane, np.uint64(first_word + word)]
                 for word in range(n):
-                    window, within = divmod(first_word + word, window_words)
-                    start = ((tile - first_tile) * n_planes + plane) * tiles.shape[2] + window
-                    transpose_words(
-                        words, word * words.shape[1], tiles, (start * tiles.shape[3] + 32 * within) * LANES
-                    )
+                    window += first_word + word == plan.window_starts[window + 1]
+                    sample = first_sample + 32 * (first_word + word) + window
+                    transpose_words(words, word * words.shape[1], tiles, sample * LANES)
 
 
 @jit
@@ -146,11 +67,13 @@ def list_samples(bits: Bits, plan: Plan, work: Workspace) -> None:
     n_entries = n_pieces = 0
     for row in range(len(bits)):
         for plane in range(bits.shape[1]):
-            start = 0
+            start, window = 0, -1
             for stretch, stop in enumerate(plan.stretch_ends):
-                window, within = divmod(start, plan.window_words)
-                if within == 0:
+                if start == plan.window_starts[window + 1]:
+                    window += 1
                     lists[row, plane, window, 0] = lists[row, plane, window, 1] = n_pieces
+                within = start - plan.window_starts[window]
+                empty_sample = 32 * (plan.window_starts[window + 1] - plan.window_starts[window])
                 first_entry, base = n_entries, 32 * within * _SAMPLE
                 for word in range(start, stop):
                     word_bits = np.int64(bits[row, plane, np.uint64(word)])
@@ -160,13 +83,13 @@ def list_samples(bits: Bits, plan: Plan, work: Workspace) -> None:
                         n_entries += count_bits(pattern)
                         base += 8 * _SAMPLE
                 while n_entries % RUN:
-                    entries[n_entries] = 32 * plan.window_words * _SAMPLE
+                    entries[n_entries] = empty_sample * _SAMPLE
                     n_entries += 1
                 for piece_start in range(first_entry, n_entries, PIECE):
                     piece_starts[n_pieces] = piece_start
                     work.piece_weights[n_pieces] = plan.stretch_weights[stretch]
                     n_pieces += 1
-                if start < plan.first_counted_word:
+                if not plan.stretch_counted[stretch]:
                     lists[row, plane, window, 1] = n_pieces
                 lists[row, plane, window, 2] = n_pieces
                 start = stop
@@ -174,13 +97,16 @@ def list_samples(bits: Bits, plan: Plan, work: Workspace) -> None:
 
 
 @jit
-def count_batch(tile: int, first_row: int, n_rows: int, work: Workspace) -> None:
+def count_batch(tile: int, first_row: int, n_rows: int, plan: Plan, work: Workspace) -> None:
     """Fill `work.products` for some of the listed rows against one tile."""
     tiles, lists, starts = work.tiles, work.lists, work.piece_starts
-    _, n_planes, n_windows, window_samples, _ = tiles.shape
+    n_parts, n_planes = work.products.shape[1:3]
     for b in range(n_planes):
-        for window in range(n_windows):
-            window_start = ((tile * n_planes + b) * n_windows + window) * window_samples * LANES
+        for window, part in enumerate(plan.window_parts):
+            window_start = (
+                (tile * n_planes + b) * tiles.shape[2] + 32 * plan.window_starts[window] + window
+            ) * LANES
+            add = window > 0 and plan.window_parts[window - 1] == part
             for row in range(n_rows):
                 for a in range(n_planes):
                     first = lists[first_row + row, a, window, 0]
@@ -191,7 +117,7 @@ def count_batch(tile: int, first_row: int, n_rows: int, work: Workspace) -> None
                         count_piece(
                             tiles, window_start, work.entries, begin, end, work.tallies, piece - first
                         )
-                    place = ((row * n_planes + a) * n_planes + b) * 2 * TILE
+                    place = (((row * n_parts + part) * n_planes + a) * n_planes + b) * 2 * TILE
                     weigh_pieces(
                         work.tallies,
                         work.piece_weights,
@@ -200,12 +126,12 @@ def count_batch(tile: int, first_row: int, n_rows: int, work: Workspace) -> None
                         stop,
                         work.products,
                         place,
-                        window,
+                        add,
                     )
 
 
 @cache
-def scan_kernel(binary: bool, n_planes: int) -> Callable[..., int]:
+def scan_kernel(model: int, n_planes: int) -> Callable[..., int]:
     """The scan for one kind of cohort."""
 
     @jit
@@ -221,6 +147,7 @@ def scan_kernel(binary: bool, n_planes: int) -> Callable[..., int]:
         """Put the area's passing pairs in `work.found`, and return how many, or OVERFLOW."""
         row_start, row_stop, column_start, column_stop, diagonal = area
         first_tile, n_found = column_start // TILE, 0
+        row_products = work.products.size // len(work.products)
         for group in range(row_start, row_stop, plan.group_rows):
             group_stop = min(group + plan.group_rows, row_stop)
             list_samples(row_bits[group:group_stop], plan, work)
@@ -229,16 +156,16 @@ def scan_kernel(binary: bool, n_planes: int) -> Callable[..., int]:
                 last_row = min(group_stop, stop - 1) if diagonal else group_stop
                 for batch in range(group, last_row, plan.batch_rows):
                     batch_stop = min(batch + plan.batch_rows, last_row)
-                    count_batch(tile - first_tile, batch - group, batch_stop - batch, work)
+                    count_batch(tile - first_tile, batch - group, batch_stop - batch, plan, work)
                     for row in range(batch, batch_stop):
                         start = max(column_start, tile * TILE, row + 1 if diagonal else 0)
                         row_place = row // TILE * TOTALS_WORDS * TILE + row % TILE
                         for place in range(start % TILE // LANES * LANES, stop - tile * TILE, LANES):
                             passing = passing_lanes(
-                                binary,
+                                model,
                                 n_planes,
                                 work.products,
-                                (row - batch) * n_planes * n_planes * 2 * TILE + place,
+                                (row - batch) * row_products + place,
                                 row_totals,
                                 row_place,
                                 column_totals,

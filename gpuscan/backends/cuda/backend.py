@@ -14,6 +14,7 @@ from gpuscan.backends.cuda.variants import (
     best_instruction,
     choose_variant,
 )
+from gpuscan.backends.model import Model
 from gpuscan.errors import BackendError
 
 if TYPE_CHECKING:
@@ -44,13 +45,14 @@ class CudaBackend(Backend):
     def counter(self, sample_index: Integers, trait: Trait, *, missing: bool) -> CudaCounter:
         from gpuscan.backends.cuda.counter import CudaCounter
 
-        variant = choose_variant(self.instruction, trait.binary, 2 + missing, len(sample_index))
+        variant = choose_variant(self.instruction, Model.of(trait), 2 + missing, len(sample_index))
         check_variant(self.gpu, variant)
         return CudaCounter(self.gpu, variant, self.capacity, sample_index, trait)
 
     def packed_bytes(self, cohort: Cohort) -> int:
-        exact_totals = 96
-        return exact_totals * cohort.n_variants
+        from gpuscan.backends.planes import EXACT_TOTALS_BYTES
+
+        return EXACT_TOTALS_BYTES * cohort.n_variants
 
 
 @cache
@@ -59,7 +61,7 @@ def check_variant(gpu: Device, variant: Variant) -> None:
     from gpuscan.backends.cuda.counter import CudaCounter
     from gpuscan.backends.cuda.self_check import find_fault
 
-    fault = find_fault(partial(CudaCounter, gpu, variant, 2**14), variant.binary, variant.planes == 3)
+    fault = find_fault(partial(CudaCounter, gpu, variant, 2**14), variant.model, variant.planes == 3)
     if fault:
         raise BackendError(f"The {gpu.name} failed its self-check: {fault}. --backend cpu does without it.")
 
@@ -78,7 +80,7 @@ def open_gpu() -> CudaBackend:
                 f"The {gpu.name} is too old: the kernels need compute capability 7.0 or later."
             )
         backend = CudaBackend(gpu)
-        check_variant(gpu, choose_variant(backend.instruction, True, 2, 1))
+        check_variant(gpu, choose_variant(backend.instruction, Model.BINARY, 2, 1))
     except BackendError:
         raise
     # CuPy, the driver and NVRTC each have errors of their own, some of them on import.

@@ -13,15 +13,15 @@ from gpuscan.backends.base import Area, Pairs
 from gpuscan.backends.cuda.device import Device
 from gpuscan.backends.cuda.variants import Variant
 from gpuscan.backends.layout import Costs, Integers, Layout
-from gpuscan.backends.limits import Limits
 from gpuscan.backends.planes import PlaneCounter, Planes, Weights
 from gpuscan.backends.records import record_length
+from gpuscan.backends.screen.limits import Limits
 
 if TYPE_CHECKING:
     from gpuscan.cohort import Trait
 
 STEP = 256
-COSTS = Costs(granule=STEP, segment=2 * STEP, rounding_error=0.5)
+COSTS = Costs(granule=STEP, segment=2 * STEP, rounding_error=0.4)
 
 _CHUNK = 4 * STEP
 _GROUP = 8
@@ -29,6 +29,9 @@ _THREADS = 256
 _SUSPECTS_PER_CANDIDATE = 8
 _BLOCK_CALLS = 2**31
 _CACHED_BYTES = 12e6
+_PRODUCTS_PER_SECOND = {"wgmma": 4e13, "mma": 1e13, "popcount": 6e11}
+"""Roughly, for one multiprocessor."""
+_SCREEN_AS_PRODUCTS = 30_000
 
 _BITS = np.dtype([("words", np.uint64), ("padded_snps", np.int32)], align=True)
 _JOB = np.dtype(
@@ -37,7 +40,7 @@ _JOB = np.dtype(
         ("buffers", np.uint64, 6),
         ("capacities", np.int32, 2),
         ("area", np.int32, 5),
-        ("schedule", np.int32, 5),
+        ("schedule", np.int32, 6),
         ("limits", np.float32, len(Limits._fields)),
     ],
     align=True,
@@ -56,7 +59,7 @@ _PARAMETERS: dict[str, tuple[Any, ...]] = {
 class CudaCounter(PlaneCounter):
     """Keeps blocks on the device. Each calling thread has its own stream and candidate buffers."""
 
-    max_threads = 4
+    max_threads = 6
 
     def __init__(
         self, device: Device, variant: Variant, capacity: int, sample_index: Integers, trait: Trait
@@ -67,15 +70,27 @@ class CudaCounter(PlaneCounter):
         super().__init__(sample_index, trait, COSTS, missing=variant.planes == 3)
         self.block_size = int(np.clip(_BLOCK_CALLS // len(sample_index), 1024, 32768))
         self._kernels = {name: device.kernel(variant, name) for name in _PARAMETERS}
-        self._segments = device.upload(_segment_records(self.layout))
+        self._segments = device.upload(_segment_records(self.layout, variant.shared_register))
         self._n_words = len(self.layout.samples) // 32
         self._n_chunks = -(-len(self.layout.samples) // _CHUNK)
         self._n_blocks = device.multiprocessors * variant.shape.blocks_per_sm
         band = max(isqrt(self._n_blocks * variant.tile[1] // variant.tile[0]), 1)
         operands_in_use = 2 * band * variant.tile[0] * self.n_planes * self._n_words * 4
-        steps = (self.layout.counted_start // STEP, len(self.layout.samples) // STEP)
+        layout = self.layout
+        cases_end = layout.start(layout.first_control) if layout.first_control > layout.first_counted else 0
+        steps = (position // STEP for position in (layout.counted_start, cases_end, len(layout.samples)))
         self._schedule = (*steps, self._n_chunks, band, operands_in_use > _CACHED_BYTES)
         self._scratch = threading.local()
+        self._suspect_words = 2 + (1 + self.model.has_cases + self.model.has_sums) * self.n_planes**2
+        products = self.n_planes**2 * len(layout.samples) + _SCREEN_AS_PRODUCTS
+        self.pairs_per_second = device.multiprocessors * _PRODUCTS_PER_SECOND[variant.instruction] / products
+
+    def working_bytes(self, block_size: int) -> int:
+        raw_calls = block_size * (int(self.layout.samples.max()) + 1) // 4
+        return 4 * self._capacity * (_SUSPECTS_PER_CANDIDATE * self._suspect_words + 2) + raw_calls
+
+    def free_bytes(self) -> int:
+        return self._device.free_bytes()
 
     def _to_device(self, array: NDArray[Any]) -> Any:
         return self._device.upload(array)
@@ -100,7 +115,7 @@ class CudaCounter(PlaneCounter):
         device, scratch = self._device, self._scratch
         capacities = (self._capacity * _SUSPECTS_PER_CANDIDATE, self._capacity)
         if not hasattr(scratch, "suspects"):
-            scratch.suspects = device.empty((capacities[0], 2 + 2 * self.n_planes**2), np.int32)
+            scratch.suspects = device.empty((capacities[0], self._suspect_words), np.int32)
             scratch.candidates = device.empty((capacities[1], 2), np.int32)
         tallies = device.upload(np.zeros(3, np.uint64))
         buffers = (rows.totals, columns.totals, self._segments, scratch.suspects, scratch.candidates, tallies)
@@ -152,9 +167,11 @@ class CudaCounter(PlaneCounter):
         self._device.launch(self._kernels[name], grid, threads, shared, values, long=long)
 
 
-def _segment_records(layout: Layout) -> NDArray[np.int32]:
+def _segment_records(layout: Layout, shared_register: bool) -> NDArray[np.int32]:
     """`struct Segment` in kernels/tile.cuh, and two more for the kernel to read ahead into."""
     restart = np.arange(1, len(layout.ends) + 1) == layout.first_counted
     following = np.where(restart, 0, np.append(layout.weights[1:], 0))
+    if shared_register and layout.first_control > layout.first_counted:
+        following[layout.first_control - 1] *= 0x10001  # takes back what the cases in the upper half will add
     records = np.stack([layout.ends // STEP, layout.weights - following], axis=1)
     return np.pad(records, ((0, 2), (0, 0))).astype(np.int32)

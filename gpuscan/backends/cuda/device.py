@@ -28,6 +28,9 @@ class Device(Hashable, Protocol):
     capability: int
     multiprocessors: int
 
+    def free_bytes(self) -> int:
+        """How much more can be allocated."""
+
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
         """Allocate."""
 
@@ -91,6 +94,10 @@ class CupyDevice:
             ) from error
         except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError) as error:
             raise BackendError(f"The {self.name} failed: {error}. --backend cpu does without it.") from error
+
+    def free_bytes(self) -> int:
+        with self._own_stream():
+            return int(self._device.mem_info[0] + self._cupy.get_default_memory_pool().free_bytes())
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
         with self._own_stream():

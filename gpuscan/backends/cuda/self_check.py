@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuscan.backends.base import Area, Counter
 from gpuscan.backends.layout import Integers
+from gpuscan.backends.model import Model
 from gpuscan.backends.reference import NumpyBackend
 from gpuscan.cohort import Trait
 from gpuscan.io.genotypes import pack_codes
@@ -20,19 +21,20 @@ _LOG10P = 2.0
 _LOOSEST_LOG10P = 0.3
 
 
-def find_fault(bind: Callable[[Integers, Trait], Counter[Any]], binary: bool, missing: bool) -> str | None:
+def find_fault(bind: Callable[[Integers, Trait], Counter[Any]], model: Model, missing: bool) -> str | None:
     """Compare a counter with NumPy's, and say what differs."""
     random = np.random.default_rng(1)
     shares = np.array([0.3, 0.04 * missing, 0.45, 0.25])
     codes = random.choice(4, (_SNPS, _SAMPLES), p=shares / shares.sum()).astype(np.uint8)
     calls = pack_codes(codes)
     genotype_counts = (codes[..., None] == np.arange(4)).sum(axis=1)
-    values = random.normal(size=_SAMPLES)
+    values, binary = random.normal(size=_SAMPLES), model.has_cases
     trait = Trait(
         name="check",
         binary=binary,
         values=(values > 0).astype(np.float64) if binary else values,
         upper=values > 0,
+        expected=random.uniform(0.4, 0.6, _SAMPLES) if model is Model.ADJUSTED else None,
     )
     samples = np.arange(_SAMPLES)
 

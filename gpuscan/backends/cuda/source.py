@@ -8,16 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuscan.backends import screen
 from gpuscan.backends.cuda.variants import Variant
-from gpuscan.backends.limits import Limits
+from gpuscan.backends.screen import margins
+from gpuscan.backends.screen.limits import Limits
+from gpuscan.backends.screen.table import Grid, Totals, pair_table
 from gpuscan.backends.trace import Kind, Traced
 
 _OPERATIONS = {
     "add": "{} + {}",
     "subtract": "{} - {}",
     "multiply": "{} * {}",
-    "divide": "{} / {}",
+    "divide": "fast_divide({}, {})",
     "maximum": "fmaxf({}, {})",
     "minimum": "fminf({}, {})",
     "reciprocal": "fast_reciprocal({})",
@@ -42,8 +43,8 @@ def kernel_folder() -> Path:
 def variant_source(variant: Variant) -> str:
     """A translation unit that needs only `kernel_folder` on its include path."""
     macros = [f"#define {name} {value}" for name, value in variant.macros.items()]
-    margins = [_margin_function(margin, variant) for margin in screen.MARGINS]
-    return "\n".join([*macros, f'#include "{variant.file_name}"', *margins, ""])
+    functions = [_margin_function(margin, variant) for margin in margins(variant.model)]
+    return "\n".join([*macros, f'#include "{variant.file_name}"', *functions, ""])
 
 
 class _CppWriter:
@@ -63,23 +64,21 @@ def _margin_function(margin: Callable[..., Traced], variant: Variant) -> str:
     def read(text: str, kind: Kind = "float") -> Traced:
         return Traced(writer, text, kind)
 
-    def products(field: str) -> screen.Grid:
+    def products(field: str) -> Grid:
         planes = range(variant.planes)
         return [[read(f"products.{field}[{a}][{b}]", "int") for b in planes] for a in planes]
 
-    def totals(snp: str) -> screen.Totals:
-        return screen.Totals(
-            [read(f"{snp}.counts[{code}]") for code in range(4)],
-            [read(f"{snp}.sums[{code}]", "float" if variant.binary else "int") for code in range(4)],
-            read(f"{snp}.present_squares"),
-            read(f"{snp}.missing_squares"),
-        )
+    def totals(snp: str) -> Totals:
+        def four(field: str, kind: Kind = "float") -> list[Traced]:
+            return [read(f"{snp}.{field}[{code}]", kind) for code in range(4)]
 
-    table = screen.pair_table(
-        products("counts"), products("sums"), totals("row"), totals("column"), variant.binary
-    )
+        squares = read(f"{snp}.present_squares"), read(f"{snp}.missing_squares")
+        return Totals(four("counts"), four("cases"), four("sums", "int"), *squares)
+
+    counts, cases, sums = map(products, ("counts", "cases", "sums"))
+    table = pair_table(variant.model, counts, cases, sums, totals("row"), totals("column"))
     limits = Limits(*(read(f"limits.{field}") for field in Limits._fields))
-    result = margin(table, limits, variant.binary)
+    result = margin(table, limits)
     body = "".join(f"    const {kind} {value} = {text};\n" for (kind, text), value in writer.names.items())
     parameters = "const Products& products, const Totals& row, const Totals& column, const Limits& limits"
     return f"DEVICE float {margin.__name__}({parameters}) {{\n{body}    return {result.name};\n}}"

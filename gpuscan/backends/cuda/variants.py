@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from gpuscan.backends.model import Model
+
 Instruction = Literal["wgmma", "mma", "popcount"]
 
 OLDEST_CAPABILITY = 70
@@ -21,18 +23,26 @@ class Shape(NamedTuple):
     blocks_per_sm: int
 
 
-# By planes, and by whether a count and its cases share a register.
-_HOPPER_SHAPES = {
-    (2, True): Shape(4, 2, 64, 4, 1),
-    (2, False): Shape(4, 2, 48, 5, 1),
-    (3, True): Shape(4, 2, 32, 4, 1),
-    (3, False): Shape(4, 2, 16, 6, 1),
-}
-_WARP_SHAPES = {
-    (2, True): Shape(4, 1, 48, 2, 2),
-    (2, False): Shape(4, 1, 32, 2, 2),
-    (3, True): Shape(4, 1, 16, 2, 2),
-    (3, False): Shape(2, 2, 16, 2, 2),
+# By planes, and by the registers that one product takes.
+_SHAPES: dict[Instruction, dict[tuple[int, int], Shape]] = {
+    "wgmma": {
+        (2, 1): Shape(4, 3, 48, 4, 1),
+        (2, 2): Shape(4, 2, 48, 5, 1),
+        (2, 3): Shape(4, 2, 24, 5, 1),
+        (3, 1): Shape(4, 2, 32, 4, 1),
+        (3, 2): Shape(4, 2, 16, 4, 1),
+        (3, 3): Shape(4, 2, 8, 4, 1),
+    },
+    # These fit the 64 kB of shared memory that a block has on sm_75, or the 99 kB on sm_86 and sm_120.
+    "mma": {
+        (2, 1): Shape(4, 1, 48, 2, 2),
+        (2, 2): Shape(4, 1, 32, 2, 2),
+        (2, 3): Shape(4, 1, 16, 2, 2),
+        (3, 1): Shape(4, 1, 32, 2, 2),
+        (3, 2): Shape(2, 2, 16, 2, 2),
+        (3, 3): Shape(2, 2, 8, 2, 2),
+    },
+    "popcount": {(planes, registers): Shape(2, 2, 8, 2, 2) for planes in (2, 3) for registers in (1, 2, 3)},
 }
 
 
@@ -41,9 +51,10 @@ class Variant:
     """One compilation of the kernels."""
 
     instruction: Instruction
-    binary: bool
+    model: Model
     planes: int
     shared_register: bool
+    """A count is in the lower half of a register, and its cases in the upper."""
     shape: Shape
 
     @property
@@ -55,7 +66,8 @@ class Variant:
     def macros(self) -> dict[str, int]:
         """The sources' compile-time parameters."""
         return {
-            "BINARY": int(self.binary),
+            "CASES": int(self.model.has_cases),
+            "SUMS": int(self.model.has_sums),
             "PLANES": self.planes,
             "SHARED_REGISTER": int(self.shared_register),
             "TENSOR_CORES": int(self.instruction != "popcount"),
@@ -83,8 +95,11 @@ def best_instruction(capability: int) -> Instruction:
     return "wgmma" if capability == 90 else "mma" if capability >= 80 else "popcount"
 
 
-def choose_variant(instruction: Instruction, binary: bool, planes: int, n_samples: int) -> Variant:
+def choose_variant(instruction: Instruction, model: Model, planes: int, n_samples: int) -> Variant:
     """The variant for a cohort."""
-    shared_register = binary and n_samples <= SHARED_REGISTER_SAMPLES
-    shapes = _HOPPER_SHAPES if instruction == "wgmma" else _WARP_SHAPES
-    return Variant(instruction, binary, planes, shared_register, shapes[planes, shared_register])
+    shared_register = model.has_cases and n_samples <= SHARED_REGISTER_SAMPLES
+    registers = 1 + model.has_sums + model.has_cases - shared_register
+    shape = _SHAPES[instruction][planes, registers]
+    if instruction == "wgmma" and planes == 2 and registers == 2 and model.has_cases:
+        shape = shape._replace(warp_columns=32)  # these bounds need more registers of their own
+    return Variant(instruction, model, planes, shared_register, shape)
