@@ -22,18 +22,13 @@ FAM_NAMES = ("FID", "IID", "PAT", "MAT", "SEX", "PHENO")
 _BIM_TYPES = {"CHR": "category", "SNP": str, "CM": object, "POS": "int64", "A1": "category", "A2": "category"}
 
 
-def fileset_paths(prefix: str | os.PathLike[str]) -> list[Path]:
-    """The .bed, .bim and .fam of a prefix, or of the path of any one of them."""
-    return Bfile.files_of(prefix)
-
-
 class BedGenotypes(PackedFileGenotypes):
     """A fileset whose calls stay on disk until they are asked for."""
 
     pickles_cheaply = True
 
     def __init__(self, prefix: str | os.PathLike[str]) -> None:
-        bed, bim, fam = fileset_paths(prefix)
+        bed, bim, fam = Bfile.files_of(prefix)
         for path in (bed, bim, fam):
             _check_exists(path)
         _check_magic(bed)

@@ -96,7 +96,7 @@ def _open(path: Path, threads: int) -> Any:
     cyvcf2.cyvcf2.set_htslib_log_level(0)  # its own lines would come between a user and our one message
     try:
         # htslib would fetch a name that looks like a URL, which an absolute path never does.
-        return cyvcf2.VCF(str(path.absolute()), lazy=True, threads=threads if threads > 1 else None)
+        return cyvcf2.VCF(str(path.absolute()), threads=threads if threads > 1 else None)
     except Exception:  # cyvcf2 raises nothing narrower
         raise InputError(
             f"{path} is not a VCF or BCF file, or its header is faulty (a sample named twice is a common "
