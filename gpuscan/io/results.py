@@ -1,25 +1,26 @@
 """Result tables as tab-separated text."""
 
-import csv
 import os
+import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 MISSING = "NA"
 _ROWS_AT_ONCE = 20_000
-_TEXT_COLUMNS = frozenset({"CHR", "SNP", "CHR1", "SNP1", "CHR2", "SNP2"})
+_TEXT_COLUMN = re.compile(r"(CHR|SNP)\d*|A[12](_\d)?|PATTERN|FLAGS|REFIT_NOTE")
+_NEEDS_QUOTES = re.compile(r'["\t\r\n]')
 
 
 def write_results(path: Path, table: pd.DataFrame) -> None:
     """Write one header line and the rows. Only a field with a quote mark or a tab in it is quoted."""
     with path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
-        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
-        writer.writerow(table.columns)
+        file.write("\t".join(_quoted(list(map(str, table.columns)))) + "\n")
         for start in range(0, len(table), _ROWS_AT_ONCE):
-            rows = table.iloc[start : start + _ROWS_AT_ONCE]
-            writer.writerows(zip(*(_fields(column) for _, column in rows.items()), strict=True))
+            columns = (_fields(column) for _, column in table.iloc[start : start + _ROWS_AT_ONCE].items())
+            file.write("\n".join(map("\t".join, zip(*columns, strict=True))) + "\n")
 
 
 def read_results(path: str | os.PathLike[str]) -> pd.DataFrame:
@@ -28,15 +29,25 @@ def read_results(path: str | os.PathLike[str]) -> pd.DataFrame:
     return pd.read_csv(
         path,
         sep="\t",
-        dtype={name: str for name in names if name in _TEXT_COLUMNS},
+        dtype={name: str for name in names if _TEXT_COLUMN.fullmatch(name)},
         keep_default_na=False,
-        na_values={name: [MISSING] for name in names if name not in _TEXT_COLUMNS},
+        na_values={name: [MISSING] for name in names if not _TEXT_COLUMN.fullmatch(name)},
         encoding_errors="surrogateescape",
     )
 
 
-def _fields(column: "pd.Series[Any]") -> list[Any]:
-    if column.dtype.kind != "f":
-        return column.tolist()
-    # Only NaN differs from itself.
-    return [f"{value:.10g}" if value == value else MISSING for value in column.tolist()]
+def _fields(column: "pd.Series[Any]") -> list[str]:
+    if column.dtype.kind not in "fiu":
+        return _quoted(list(map(str, column.to_numpy(object, na_value=MISSING))))
+    # Formatting takes most of the time, and many columns repeat their values. Adding 0 turns -0.0 into 0.0.
+    places, different = pd.factorize(column + 0)
+    form = "%.10g\t" if column.dtype.kind == "f" else "%d\t"
+    texts = (form * len(different) % tuple(different.tolist()) + MISSING).split("\t")
+    fields: list[str] = np.array(texts, object)[places].tolist()  # no value has the place -1
+    return fields
+
+
+def _quoted(texts: list[str]) -> list[str]:
+    if not _NEEDS_QUOTES.search("".join(texts)):
+        return texts
+    return ['"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text for text in texts]

@@ -1,118 +1,146 @@
-"""Scan every pair of SNPs: check the request, run the engine, and report the two lists."""
+"""Scan pairs of SNPs: choose the pairs, find the two lists, follow them up, and write the files."""
 
 import logging
 import math
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
 from gpuscan import engine
-from gpuscan.cohort import Cohort
+from gpuscan.engine.ranking import Hits
 from gpuscan.errors import InputError
+from gpuscan.followup.annotate import plain_rows
+from gpuscan.followup.choice import choose_pairs, choose_scope
+from gpuscan.followup.extremes import NullMaxima
+from gpuscan.followup.listed import ListJob
+from gpuscan.followup.permutations import Permutations
+from gpuscan.followup.snps import FAMILY_WISE_ALPHA, bonferroni_log10p
+from gpuscan.followup.stages import follow_up
+from gpuscan.input_options import InputOptions
 from gpuscan.io.npy import stream_npy
 from gpuscan.io.results import write_results
 from gpuscan.methods.run import Request, Run
 from gpuscan.methods.scan_budget import plan_rows
-from gpuscan.methods.scan_summary import summarise
+from gpuscan.methods.scan_result import ScanResult
 from gpuscan.progress import progress_bar
-from gpuscan.scan_options import ScanOptions
-from gpuscan.stats import SCORE_DTYPE
+from gpuscan.scan_options import FollowUpOptions, ScanOptions
+
+__all__ = ["ScanResult", "scan"]
 
 log = logging.getLogger("gpuscan")
 
-FAMILY_WISE_ALPHA = 0.05
 _SUFFIXES = ("joint.tsv", "interaction.tsv")
+_FOLLOW_UP_SUFFIXES = ("loci.tsv", "snps.tsv", "html")
 _ALL_PAIRS_SUFFIXES = ("all_pairs.npy", "all_pairs.snps.tsv")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class ScanResult:
-    """The two lists of a scan, best pair first, and the record that OUT.json holds."""
-
-    joint: pd.DataFrame
-    interaction: pd.DataFrame
-    provenance: dict[str, Any]
-
-    def __repr__(self) -> str:
-        return summarise(self.joint, self.interaction, self.provenance["bonferroni_log10p"])
-
-
 def scan(genotypes: Any, *, out: str | os.PathLike[str] | None = None, **options: Any) -> ScanResult:
-    """Score every pair of SNPs and return the best by joint association and by interaction.
+    """Score every pair of SNPs and return the best by joint association and by interaction, refitted.
 
-    `genotypes` is the prefix of a PLINK fileset, a NumPy or dask array of allele counts
-    [samples, variants], or what one of pandas-plink's readers returns. The keywords are the options of
-    `gpuscan scan` with underscores for hyphens; `pheno` also takes one value per sample.
-    Files are written only if `out` gives their prefix. Unusable input raises a `GpuscanError`.
+    `genotypes` is the prefix of a PLINK fileset, a `Bfile`, `Pfile`, `Vcf` or `Table`, a NumPy or dask array
+    of allele counts [samples, variants], or what one of pandas-plink's readers returns. The keywords are
+    the options of `gpuscan scan` with underscores for hyphens. `pheno` also takes one value per sample,
+    `set` and `set2` SNP IDs, and `pairs` pairs of IDs or an earlier list. `follow_up=False` gives only the
+    two plain lists. Files are written only if `out` gives their prefix. Unusable input raises a
+    `GpuscanError`.
     """
-    request = Request("scan", genotypes, out, options, ScanOptions)
-    lists = request.options(ScanOptions)
+    request = Request("scan", genotypes, out, options, ScanOptions, FollowUpOptions)
+    lists, after = request.options(ScanOptions), request.options(FollowUpOptions)
     if out is None and lists.all_pairs:
         raise InputError("all_pairs=True streams its scores to a file. Give the file's prefix with out=.")
-    with request.start(_SUFFIXES + (_ALL_PAIRS_SUFFIXES if lists.all_pairs else ())) as run:
-        joint, interaction = _find_lists(run, lists)
-        log.info("\n%s\n", ScanResult(joint, interaction, run.provenance()))
+    suffixes = _SUFFIXES + (_FOLLOW_UP_SUFFIXES if after.follow_up else ())
+    with request.start(suffixes + (_ALL_PAIRS_SUFFIXES if lists.all_pairs else ())) as run:
+        job, n_pairs = _plan(run, lists, after)
+        hits, nulls = _search(run, job, n_pairs, after.permutations or 0)
+        if after.follow_up:
+            followed = follow_up(run, job.scope, hits, nulls)
+            result = ScanResult(followed.joint, followed.interaction, run.provenance(), followed)
+        else:
+            joint, interaction = (plain_rows(run.cohort, each) for each in hits)
+            result = ScanResult(joint, interaction, run.provenance())
+        log.info("\n%s\n", result)
         if run.outputs:
             with run.writing() as paths:
-                with run.stopwatch.stage("write"):
-                    write_results(paths["joint.tsv"], joint)
-                    write_results(paths["interaction.tsv"], interaction)
-                if lists.all_pairs:
-                    with run.stopwatch.stage("all_pairs"):
-                        _write_all_pairs(run, lists, paths["all_pairs.npy"], paths["all_pairs.snps.tsv"])
-        return ScanResult(joint, interaction, run.provenance())
+                _write(run, result, paths)
+            result.provenance = run.provenance()
+        return result
 
 
-def _find_lists(run: Run, lists: ScanOptions) -> list[pd.DataFrame]:
+def _plan(run: Run, lists: ScanOptions, after: FollowUpOptions) -> tuple[engine.PairJob, int]:
+    """The job and its number of pairs, or a refusal if it cannot be done."""
     cohort = run.cohort
     if lists.min_n > cohort.n_samples:
         raise InputError(
             f"No pair can be tested: only {cohort.n_samples} samples are left, and a pair needs "
             f"{lists.min_n}. Analyse more samples or lower --min-n."
         )
-    scope = engine.PairScope()
-    n_pairs = scope.n_pairs(cohort.n_variants)
-    # Blocks stream from disk when memory is short, so only --all-pairs holds them all.
-    packed_bytes = run.backend.packed_bytes(cohort) if lists.all_pairs else 0
-    max_rows = plan_rows(lists, n_pairs=n_pairs, packed_bytes=packed_bytes, folder=run.folder)
+    scope = choose_scope(cohort, lists)
+    pairs = None if lists.pairs is None else choose_pairs(cohort, lists.pairs, scope)
+    n_pairs = scope.n_pairs(cohort.n_variants) if pairs is None else len(pairs)
+    if not n_pairs:
+        mend = "Lower --min-distance" if lists.min_distance else "Give --set and --set2 different SNPs"
+        raise InputError(f"No pair of SNPs is left to test. {mend}.")
+    max_rows = plan_rows(
+        lists,
+        n_pairs=n_pairs,
+        n_snps=cohort.n_variants,
+        follow_up=after.follow_up,
+        # Blocks stream from disk when memory is short, so only --all-pairs holds them all.
+        packed_bytes=run.backend.packed_bytes(cohort) if lists.all_pairs else 0,
+        folder=run.folder,
+    )
     goal = engine.pair_goal(
         cohort.trait, top=lists.top, max_p=lists.max_p, min_n=lists.min_n, max_rows=max_rows
     )
+    if pairs is None:
+        return engine.PairJob(cohort, goal, scope), n_pairs
+    return ListJob(cohort, goal, scope, pairs=pairs), n_pairs
+
+
+def _search(
+    run: Run, job: engine.PairJob, n_pairs: int, n_permutations: int
+) -> tuple[tuple[Hits, ...], list[NullMaxima]]:
+    """The two lists and, with permutations, the null of each one's best score."""
     log.info("Scanning %s pairs.", f"{n_pairs:,}")
-    [[best]] = run.runner.run_shared([engine.PairJob(cohort, goal, scope)])
-    bonferroni_p = FAMILY_WISE_ALPHA / n_pairs
+    permutations = Permutations(job, n_pairs, n_permutations, run.request.options(InputOptions).seed)
+    [best], *permuted = run.runner.run_shared([job], *([permutations] if permutations else []))
     run.record |= {
         "pairs_tested": n_pairs,
         "pairs_refined": best.refined,
-        "bonferroni_p": bonferroni_p,
-        "bonferroni_log10p": -math.log10(bonferroni_p),
+        "bonferroni_p": FAMILY_WISE_ALPHA / n_pairs,
+        "bonferroni_log10p": bonferroni_log10p(n_pairs),
     }
-    return [_pair_table(pairs, cohort) for pairs in best.lists]
+    return best.lists, permutations.maxima(permuted[0], run.runner) if permutations else []
 
 
-def _write_all_pairs(run: Run, lists: ScanOptions, scores_path: Path, snps_path: Path) -> None:
+def _write(run: Run, result: ScanResult, paths: dict[str, Path]) -> None:
+    stage = run.stopwatch.stage
+    tables = {"joint.tsv": result.joint, "interaction.tsv": result.interaction}
+    if "html" in paths:
+        with stage("snps"):
+            tables |= {"loci.tsv": result.loci, "snps.tsv": result.snps}
+        with stage("report"):
+            paths["html"].write_bytes(result.html.encode())
+    with stage("write"):
+        for suffix, table in tables.items():
+            write_results(paths[suffix], table)
+    if "all_pairs.npy" in paths:
+        with stage("all_pairs"):
+            _write_all_pairs(run, paths["all_pairs.npy"], paths["all_pairs.snps.tsv"])
+
+
+def _write_all_pairs(run: Run, scores_path: Path, snps_path: Path) -> None:
     cohort, n_pairs = run.cohort, math.comb(run.cohort.n_variants, 2)
     write_results(snps_path, cohort.describe(np.arange(cohort.n_variants)))
     with progress_bar("All pairs", n_pairs, shown=run.compute.progress) as advance:
         chunks = engine.all_pairs(
             cohort,
             run.backend,
-            min_n=lists.min_n,
+            min_n=run.request.options(ScanOptions).min_n,
             threads=run.threads,
             block_size=run.compute.block_size,
             progress=advance,
         )
         stream_npy(scores_path, chunks, dtype=engine.ALL_PAIRS_DTYPE, length=n_pairs)
-
-
-def _pair_table(pairs: NDArray[np.void], cohort: Cohort) -> pd.DataFrame:
-    """The engine's records, with each SNP's position in the cohort replaced by its description."""
-    first = cohort.describe(pairs["first"]).add_suffix("1")
-    second = cohort.describe(pairs["second"]).add_suffix("2")
-    scores = pd.DataFrame({name: pairs[name] for name in SCORE_DTYPE.names or ()})
-    return pd.concat([first, second, scores], axis="columns")

@@ -10,11 +10,23 @@ from gpuscan.scan_options import ScanOptions
 # A listed pair is held as a record while lists are merged and sorted, then as a DataFrame row.
 MEMORY_PER_ROW = 500
 DISK_PER_ROW = 150
+# What the follow-up adds: its columns, and OUT.snps.tsv.
+FOLLOW_UP_MEMORY_PER_ROW = 400
+FOLLOW_UP_DISK_PER_ROW = 250
+DISK_PER_SNP = 130
 DISK_PER_PAIR = 8
 N_LISTS = 2
 
 
-def plan_rows(options: ScanOptions, *, n_pairs: int, packed_bytes: int, folder: Path | None) -> int:
+def plan_rows(
+    options: ScanOptions,
+    *,
+    n_pairs: int,
+    n_snps: int,
+    follow_up: bool,
+    packed_bytes: int,
+    folder: Path | None,
+) -> int:
     """Return how many rows one list has room for, or refuse a scan that is expected not to fit.
 
     `folder` is where the files go, if any are written.
@@ -23,9 +35,11 @@ def plan_rows(options: ScanOptions, *, n_pairs: int, packed_bytes: int, folder: 
     rows = min(options.top or n_pairs, math.ceil((options.max_p or 1) * n_pairs))
     shorten = "lower --top" if options.top else "lower --max-p"
     lists = f"two lists of about {rows:,} pairs"
+    row_memory = MEMORY_PER_ROW + follow_up * FOLLOW_UP_MEMORY_PER_ROW
+    row_disk = DISK_PER_ROW + follow_up * FOLLOW_UP_DISK_PER_ROW
 
     memory = free_memory()
-    list_memory = N_LISTS * rows * MEMORY_PER_ROW
+    list_memory = N_LISTS * rows * row_memory
     if packed_bytes + list_memory > memory:
         raise InputError(
             f"This scan needs about {format_bytes(packed_bytes + list_memory)} of memory "
@@ -33,13 +47,13 @@ def plan_rows(options: ScanOptions, *, n_pairs: int, packed_bytes: int, folder: 
             f"and {format_bytes(memory)} is free. Scan fewer SNPs (--extract, --chr, --maf), {shorten}, "
             "or ask for more memory."
         )
-    room = (memory - packed_bytes) // (N_LISTS * MEMORY_PER_ROW)
+    room = (memory - packed_bytes) // (N_LISTS * row_memory)
     if folder is None:
         return room
 
     disk = free_disk(folder)
-    pair_disk = n_pairs * DISK_PER_PAIR if options.all_pairs else 0
-    needed = pair_disk + N_LISTS * rows * DISK_PER_ROW
+    other_disk = options.all_pairs * n_pairs * DISK_PER_PAIR + follow_up * n_snps * DISK_PER_SNP
+    needed = other_disk + N_LISTS * rows * row_disk
     if needed > disk:
         contents = f"all {n_pairs:,} pairs and {lists}" if options.all_pairs else lists
         mend = "leave out --all-pairs" if options.all_pairs else shorten
@@ -47,4 +61,4 @@ def plan_rows(options: ScanOptions, *, n_pairs: int, packed_bytes: int, folder: 
             f"The output ({contents}) needs about {format_bytes(needed)}, and {folder.absolute()} has "
             f"{format_bytes(disk)} free. Choose another --out, scan fewer SNPs, or {mend}."
         )
-    return min(room, (disk - pair_disk) // (N_LISTS * DISK_PER_ROW))
+    return min(room, (disk - other_disk) // (N_LISTS * row_disk))

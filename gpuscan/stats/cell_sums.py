@@ -26,9 +26,7 @@ class CellSummer:
     """Sums `values`, which belong to the samples in `columns` of a source of `n_columns` samples."""
 
     def __init__(self, values: Floats, columns: NDArray[np.int64], n_columns: int) -> None:
-        chosen = np.zeros((1, n_columns), np.uint8)
-        chosen[0, columns] = 1
-        self._chosen = pack_codes(chosen)[0]
+        self._chosen = chosen_calls(columns, n_columns)
         self._values = np.zeros((4, packed_width(n_columns)))  # by place in the byte, then by byte
         self._values[columns % 4, columns // 4] = values
 
@@ -44,6 +42,13 @@ class CellSummer:
         pairs = np.ascontiguousarray(pairs, np.int64)
         _sum_pairs(read_only(calls), pairs, self._chosen, self._values, np.empty_like(self._chosen), sums)
         return sums
+
+
+def chosen_calls(columns: NDArray[np.int64], n_columns: int) -> Calls:
+    """A packed row in which the low bit is set for the samples in `columns`."""
+    chosen = np.zeros((1, n_columns), np.uint8)
+    chosen[0, columns] = 1
+    return np.asarray(pack_codes(chosen)[0])
 
 
 def read_only(calls: Calls) -> Calls:

@@ -23,7 +23,7 @@ from gpuscan.stats.cell_regression import (
     solve,
 )
 from gpuscan.stats.cell_sums import SIZE, SUM, Calls, lanes_jit
-from gpuscan.stats.interaction import _free_cells
+from gpuscan.stats.interaction import free_cells
 from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats, table_jit
 
 Integers = NDArray[np.int64]
@@ -226,7 +226,7 @@ def _genotypic_test(
     df = interaction_df(work, moments.shape[1] - 2)
     if df == 0:
         return
-    free = _free_cells(cases, controls)
+    free = free_cells(cases, controls)
     statistic = 0.0
     for terms in (ADDITIVE_TERMS, PAIR_CELLS):
         for cell in range(PAIR_CELLS):

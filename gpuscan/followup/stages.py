@@ -1,0 +1,101 @@
+"""The follow-up of a scan's two lists, stage by stage."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from gpuscan.cohort import Cohort
+from gpuscan.engine import PairScope
+from gpuscan.engine.ranking import Hits
+from gpuscan.followup import overview
+from gpuscan.followup.annotate import annotated_rows, fit_pairs
+from gpuscan.followup.batches import Positions, pairs_of
+from gpuscan.followup.calibration import calibration
+from gpuscan.followup.extremes import NullMaxima
+from gpuscan.followup.loci import find_loci
+from gpuscan.followup.permutations import null_hypothesis
+from gpuscan.followup.snps import snp_table
+from gpuscan.input_options import InputOptions
+from gpuscan.scan_options import FollowUpOptions, ScanOptions
+
+if TYPE_CHECKING:
+    from gpuscan.methods.run import Run
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """The annotated lists and the loci, and what it takes to make the table of SNPs later."""
+
+    joint: pd.DataFrame
+    interaction: pd.DataFrame
+    loci: pd.DataFrame
+    cohort: Cohort
+    hits: dict[str, Positions]
+    threads: int
+
+    def snps(self) -> pd.DataFrame:
+        return snp_table(self.cohort, self.hits, self.threads)
+
+
+def follow_up(run: Run, scope: PairScope, lists: tuple[Hits, ...], nulls: list[NullMaxima]) -> FollowUp:
+    """Add the follow-up's entries to the run's record, and return its tables."""
+    cohort, threads, stage, record = run.cohort, run.threads, run.stopwatch.stage, run.record
+    inputs, options = run.request.options(InputOptions), run.request.options(FollowUpOptions)
+    threshold, n_joint = record["bonferroni_log10p"], len(lists[0])
+
+    with stage("refit"):
+        hits = np.concatenate(lists)
+        pairs = pairs_of(hits)
+        fits = fit_pairs(cohort, pairs, threads)
+    with stage("context"):
+        rows = annotated_rows(cohort, hits, fits, threshold, threads)
+        if nulls:
+            rows = _with_family_wise_p(rows, *nulls)
+        joint, interaction = rows.iloc[:n_joint], rows.iloc[n_joint:].reset_index(drop=True)
+    with stage("loci"):
+        window_bp, least_r2 = options.clumping
+        loci, leads = find_loci(
+            cohort, interaction, pairs[n_joint:], window_bp=window_bp, least_r2=least_r2, threads=threads
+        )
+    with stage("calibration"):
+        min_n = run.request.options(ScanOptions).min_n
+        sampled = calibration(cohort, run.backend, scope, min_n=min_n, seed=inputs.seed, threads=threads)
+    with stage("overview"):
+        record |= {
+            "covariates": list(cohort.covariate_names),
+            "hits": overview.count_hits(joint, interaction, loci, threshold),
+            "cautions": [],
+            "calibration": sampled,
+            "chromosomes": overview.chromosome_extents(cohort),
+            "top_pairs": overview.cell_tables(cohort, leads[: overview.TOP_PAIRS]),
+            "permutations": _permutation_record(cohort, *nulls) if nulls else None,
+        }
+        raw = inputs.transform == "none" and not cohort.trait.binary
+        record["cautions"] = overview.cautions(run.provenance(), joint, loci, raw=raw)
+
+    significant = pairs[n_joint:][interaction["SIGNIFICANT"].to_numpy() > 0]
+    counted = {"JOINT_HITS": pairs[:n_joint], "INT_HITS": pairs[n_joint:], "SIGNIFICANT_HITS": significant}
+    return FollowUp(joint, interaction, loci, cohort, counted, threads)
+
+
+def _with_family_wise_p(rows: pd.DataFrame, joint: NullMaxima, interaction: NullMaxima) -> pd.DataFrame:
+    joint_score, interaction_score = rows["LOG10P"].to_numpy(), rows["INT_LOG10P"].to_numpy()
+    return rows.assign(
+        FWER_P=joint.counted_p(joint_score),
+        INT_FWER_P=interaction.counted_p(interaction_score),
+        FWER_FIT_P=joint.fitted_p(joint_score),
+        INT_FWER_FIT_P=interaction.fitted_p(interaction_score),
+    )
+
+
+def _permutation_record(cohort: Cohort, joint: NullMaxima, interaction: NullMaxima) -> dict[str, object]:
+    return {
+        "count": len(joint.maxima),
+        "null": null_hypothesis(cohort),
+        "joint": joint.record(),
+        "interaction": interaction.record(),
+    }
