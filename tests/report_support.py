@@ -15,7 +15,7 @@ def chromosomes(names, length=100_000_000, snps=1000):
 
 
 def made_up_scan(rows=400, genome=None, *, binary=False, snp="rs", trait="height"):
-    """The arguments of `render`. The first pair passes the scan and fails its refit; the next two pass both."""
+    """The arguments of `render`. Three pairs pass the scan, and the first of them fails its refit."""
     genome = genome or chromosomes(["1", "2", "10", "X"])
     rng = np.random.default_rng(0)
     table = {}
@@ -93,8 +93,8 @@ def start_browser(downloads):
         pytest.skip("looking at the page needs chromium and chromedriver on PATH")
     options = webdriver.ChromeOptions()
     options.binary_location = browser
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    for flag in [*flags.split(), "disable-sync", "disable-dev-shm-usage"]:
+    flags = "headless disable-gpu disable-quic no-first-run disable-sync disable-dev-shm-usage"
+    for flag in [*flags.split(), "disable-background-networking", "disable-component-update"]:
         options.add_argument(f"--{flag}")
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         options.add_argument("--no-sandbox")  # Chromium does not start as root without it.

@@ -20,13 +20,13 @@ _LOW_RGB, _HIGH_RGB = np.array([110, 180, 230]), np.array([240, 170, 70])
 
 
 def genotype_names(alleles: Sequence[str], *, longest: int = 3) -> list[str]:
-    """The names of 0, 1 and 2 copies of the first allele; the counts themselves if names would not do."""
+    """The names of 0, 1 and 2 copies of A1."""
+    if alleles[0] == alleles[1]:
+        return ["2", "1", "0"]  # The source has no alleles, and its own numbers count A2.
     counted, other = (svg.shortened(allele, longest) for allele in alleles)
-    return (
-        ["0", "1", "2"]
-        if counted == other
-        else [f"{other}/{other}", f"{counted}/{other}", f"{counted}/{counted}"]
-    )
+    if counted == other:
+        counted, other = "A1", "A2"
+    return [f"{other}/{other}", f"{counted}/{other}", f"{counted}/{counted}"]
 
 
 def value_title(trait: str, *, binary: bool, rank_normal: bool, adjusted: bool) -> str:

@@ -1,0 +1,21 @@
+"""`gpuscan pair`."""
+
+from gpuscan.cli.command import GENOTYPE_FLAGS, Command, PathFlag, Positional
+from gpuscan.input_options import InputOptions
+from gpuscan.show_options import PairOptions
+
+COMMAND = Command(
+    "pair",
+    "show one pair's 3x3 table and all its tests, and draw it",
+    (
+        *GENOTYPE_FLAGS,
+        PathFlag(
+            "--out", "out", "OUT", "write the drawing OUT.pair.svg, and tables beside it", required=False
+        ),
+    ),
+    {"the pair": PairOptions, "trait, samples and SNPs": InputOptions},
+    positionals=(
+        Positional("snp1", "SNP1", "the ID of one SNP; give both IDs before the flags"),
+        Positional("snp2", "SNP2", "the ID of the other"),
+    ),
+)

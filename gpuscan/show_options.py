@@ -1,0 +1,53 @@
+"""The options of `gpuscan report` and `gpuscan pair`. Kept free of heavy imports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from gpuscan.errors import InputError
+from gpuscan.input_options import check_choices
+
+FIGURE_FORMATS = ("svg", "pdf", "png")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportOptions:
+    """What is written besides the page."""
+
+    figures: str | None = field(
+        default=None,
+        metadata={
+            "help": "also save each plot in this format, as OUT.map.svg, OUT.qq.svg, OUT.pair1.svg and so on",
+            "choices": FIGURE_FORMATS,
+        },
+    )
+
+    def __post_init__(self) -> None:
+        check_choices(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairOptions:
+    """How one pair is examined."""
+
+    condition: str | Sequence[str] | None = field(
+        default=None,
+        metadata={"help": "add these SNPs' genotypes to the covariates, such as rs1,rs2", "metavar": "LIST"},
+    )
+    show_small_cells: bool = field(
+        default=False,
+        metadata={"help": "give the mean of a cell with very few samples too; it tells of individuals"},
+    )
+    figures: str | None = field(
+        default=None, metadata={"help": "the drawing's format (default: svg)", "choices": FIGURE_FORMATS}
+    )
+
+    def __post_init__(self) -> None:
+        check_choices(self)
+        if self.condition is not None and not (self.conditions and all(self.conditions)):
+            raise InputError(f"--condition takes SNP IDs with commas between them, not {self.condition!r}.")
+
+    @property
+    def conditions(self) -> list[str]:
+        if isinstance(self.condition, str):
+            return [snp.strip() for snp in self.condition.split(",")]
+        return [] if self.condition is None else list(map(str, self.condition))
