@@ -71,7 +71,7 @@ def test_the_self_check_refuses_a_broken_kernel(instruction, file, right, wrong,
     source = (folder / file).read_text()
     assert right in source
     (folder / file).write_text(source.replace(right, wrong))
-    variant = choose_variant(instruction, Model.QUANTITATIVE, 2, 1000)
+    variant = choose_variant(instruction, Model.BINARY, 2, 1000)
     check_variant(gpu_for(instruction), variant)
     with pytest.raises(BackendError, match="failed its self-check"):
         check_variant(ShimDevice(90 if instruction == "wgmma" else 80, folder), variant)

@@ -16,7 +16,8 @@ from gpuscan.io.genotypes import pack_codes
 from gpuscan.stats import critical_values, score_tables
 
 _SNPS = 140
-_SAMPLES = 1100
+_SAMPLES = 4100
+"""Enough for a pipeline's stages to be used twice."""
 _LOG10P = 2.0
 _LOOSEST_LOG10P = 0.3
 
@@ -24,10 +25,10 @@ _LOOSEST_LOG10P = 0.3
 def find_fault(bind: Callable[[Integers, Trait], Counter[Any]], model: Model, missing: bool) -> str | None:
     """Compare a counter with NumPy's, and say what differs."""
     random = np.random.default_rng(1)
-    shares = np.array([0.3, 0.04 * missing, 0.45, 0.25])
-    codes = random.choice(4, (_SNPS, _SAMPLES), p=shares / shares.sum()).astype(np.uint8)
+    urn = np.repeat(np.arange(4, dtype=np.uint8), [6, missing, 9, 5])
+    codes = urn[random.integers(len(urn), size=(_SNPS, _SAMPLES), dtype=np.uint8)]
     calls = pack_codes(codes)
-    genotype_counts = (codes[..., None] == np.arange(4)).sum(axis=1)
+    genotype_counts = np.stack([np.count_nonzero(codes == code, axis=1) for code in range(4)], axis=1)
     values, binary = random.normal(size=_SAMPLES), model.has_cases
     trait = Trait(
         name="check",
