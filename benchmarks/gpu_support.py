@@ -1,12 +1,10 @@
 """What the GPU benchmarks share: large random cohorts, and the card's ceiling."""
 
-import time
-from collections.abc import Callable
 from pathlib import Path
-from statistics import median
 
 import cupy
 import numpy as np
+from support import median_seconds
 
 from gpuscan.backends.cuda.backend import CudaBackend
 from gpuscan.backends.cuda.compiler import compile_source
@@ -50,15 +48,6 @@ def random_trait(samples: int, model: Model) -> dict[str, np.ndarray]:
     if model is Model.BINARY:
         return {"pheno": (values > np.median(values)) * 1.0}
     return {"pheno": (values + 0.15 * covariates.sum(axis=1) > 0) * 1.0, "covar": covariates}
-
-
-def median_seconds(run: Callable[[], object], repeats: int) -> float:
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        run()
-        seconds.append(time.perf_counter() - start)
-    return median(seconds)
 
 
 def ceiling(backend: CudaBackend, instruction: str) -> float:

@@ -7,7 +7,8 @@ from functools import partial
 from itertools import product
 
 import numpy as np
-from gpu_support import ceiling, median_seconds, random_genotypes, random_trait
+from gpu_support import ceiling, random_genotypes, random_trait
+from support import median_seconds
 
 from gpuscan.backends import open_backend
 from gpuscan.backends.base import Area
