@@ -51,8 +51,9 @@ def decode_all(genotypes):
     return decode(genotypes.read(np.arange(genotypes.n_variants)), genotypes.n_samples)
 
 
-def load(genotypes, *, threads=1, **options):
-    return load_cohort(genotypes, InputOptions(**options), threads=threads)
+def load(genotypes, *, threads=1, environment=None, categorical=False, snps=None, **options):
+    loading = {"threads": threads, "environment": environment, "categorical": categorical, "snps": snps}
+    return load_cohort(genotypes, InputOptions(**options), **loading)
 
 
 def refusal(genotypes, **options):

@@ -52,6 +52,9 @@ SAME_AS_CLEAN = {
     "#IID": "#IID y\n" + IID_ONLY,
     "iid": "iid y\n" + IID_ONLY,
     "IDs last": "\n".join(",".join(line.split()[::-1]) for line in CLEAN.splitlines()),
+    "a row that begins with #N/A": "\n".join(
+        ",".join(["x" if line == HEADER else "#N/A", *line.split()]) for line in CLEAN.splitlines()
+    ).replace("x,", ",", 1),
     "a name with spaces": TSV.replace("\ty", "\tbody weight, kg"),
     "no header": BODY,
     "no header, commas": BODY.replace(" ", ","),

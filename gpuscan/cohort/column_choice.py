@@ -44,6 +44,10 @@ def read_columns(genotypes: Genotypes, options: InputOptions, env: Any) -> Chose
         names, declared = _covariate_names(covar, options, taken)
         if one_table and trait_name in names:
             raise InputError(f"{trait_name} is the trait, so it cannot be in --covar-name. Leave it out.")
+        if not names and env_table is not covar:
+            raise InputError(
+                f"{covar.source} has no column but the trait. Add covariates, or leave out --covar."
+            )
         wanted += [(covar, name) for name in names]
 
     found: dict[tuple[Columns, str], Column] = {}

@@ -44,7 +44,7 @@ _intrinsic: Callable[[Callable[..., Any]], Callable[..., int]] = cast(Any, intri
 
 
 @_intrinsic
-def _popcount(typing_context: Any, word: Any) -> Any:
+def popcount(typing_context: Any, word: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.ctpop(arguments[0])
 
@@ -92,4 +92,4 @@ def _count_codes(
 @jit
 def _add_bits(low: int, high: int, both: int, word: int, chosen: int) -> tuple[int, int, int]:
     low_bits, high_bits = word & chosen, (word >> 1) & chosen
-    return low + _popcount(low_bits), high + _popcount(high_bits), both + _popcount(low_bits & high_bits)
+    return low + popcount(low_bits), high + popcount(high_bits), both + popcount(low_bits & high_bits)

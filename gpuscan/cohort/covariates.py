@@ -54,6 +54,14 @@ def adjust_trait(
             f"{trait.name} has {len(trait.class_labels)} classes, and only a binary or a quantitative trait "
             "can be adjusted for covariates. Leave out --covar."
         )
+    for covariate in covariates:
+        # The transform would leave a residual of such a copy, and with it a scan of nothing.
+        both = np.column_stack([covariate.values[samples.index], trait.raw])
+        if not covariate.labels and not orthonormal_basis(both)[1][1]:
+            raise InputError(
+                f"{covariate.source}: {covariate.name} is a copy of the trait, and predicts it perfectly. "
+                "Choose the covariates with --covar-name."
+            )
     while True:
         design, names = _design(covariates, samples.index)
         needed = orthonormal_basis(design)[1]

@@ -90,12 +90,18 @@ def no_match(cause: str, fids: Texts | None, iids: Texts, genotypes: Genotypes) 
 def _look_up(fids: Texts, iids: Texts, genotypes: Genotypes) -> tuple[NDArray[np.int64], int]:
     """Each ID's position, UNMATCHED or _AMBIGUOUS, and how many were found in spite of their FID."""
     known_fids, known_iids = (genotypes.sample_columns[name] for name in ("FID", "IID"))
-    matches, shared = _by_iid(iids, known_iids)
-    rows = np.flatnonzero(matches >= 0)
-    same_family = fids[rows] == known_fids[matches[rows]]
+    matches, shared = _by_hash(iids, known_iids)
     no_family = _is_filler(fids, iids)
-    by_iid_alone = ~same_family & (no_family[rows] | _is_filler(known_fids, known_iids)[matches[rows]])
-    matches[rows[~same_family & ~by_iid_alone]] = UNMATCHED
+    by_iid_alone = 0
+    for start in range(0, len(iids), _IDS_PER_BATCH):
+        rows = start + np.flatnonzero(matches[start : start + _IDS_PER_BATCH] >= 0)
+        their_fids, their_iids = known_fids[matches[rows]], known_iids[matches[rows]]
+        same_family = fids[rows] == their_fids
+        agree = (iids[rows] == their_iids) & (
+            same_family | no_family[rows] | _is_filler(their_fids, their_iids)
+        )
+        matches[rows[~agree]] = UNMATCHED
+        by_iid_alone += int(np.count_nonzero(agree & ~same_family))
 
     # An IID that several samples share needs its FID.
     by_both: dict[tuple[str, str], int] = {}
@@ -104,27 +110,22 @@ def _look_up(fids: Texts, iids: Texts, genotypes: Genotypes) -> tuple[NDArray[np
         by_both[key] = _AMBIGUOUS if key in by_both else sample
     for row in np.flatnonzero(matches == _AMBIGUOUS).tolist():
         matches[row] = by_both.get((fids[row], iids[row]), _AMBIGUOUS if no_family[row] else UNMATCHED)
-    return matches, int(np.count_nonzero(by_iid_alone))
+    return matches, by_iid_alone
 
 
-def _by_iid(iids: Texts, known_iids: Texts) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Each IID's position, UNMATCHED or _AMBIGUOUS, and the known samples that share their IID."""
-    known = _as_index(known_iids)
-    positions = np.arange(len(known))
-    shared = positions[:0]
-    if not known.is_unique:
-        shared = np.flatnonzero(known.duplicated(keep=False))
-        positions[shared] = _AMBIGUOUS
-        first = ~known.duplicated()
-        known, positions = known[first], positions[first]
-    batches = (iids[start : start + _IDS_PER_BATCH] for start in range(0, len(iids) + 1, _IDS_PER_BATCH))
-    found = np.concatenate([known.get_indexer(_as_index(batch)) for batch in batches])
-    return np.where(found < 0, UNMATCHED, positions[found]), shared
+def _by_hash(iids: Texts, known_iids: Texts) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Each IID's likely position, UNMATCHED or _AMBIGUOUS, and the known samples that share their IID.
 
-
-def _as_index(texts: Texts) -> pd.Index[str]:
-    index: pd.Index[str] = pd.Index(texts.astype(object), dtype=object, copy=False)
-    return index
+    Sorted hashes take a tenth of the memory of a dictionary of strings. The caller confirms each match.
+    """
+    wanted, known = (np.fromiter(map(hash, texts), np.int64, len(texts)) for texts in (iids, known_iids))
+    order = np.argsort(known)
+    known = known[order]
+    twins = np.flatnonzero(known[1:] == known[:-1])
+    shared = np.union1d(order[twins], order[twins + 1])
+    order[twins] = _AMBIGUOUS
+    found = np.searchsorted(known, wanted).clip(max=len(known) - 1)
+    return np.where(known[found] == wanted, order[found], UNMATCHED), shared
 
 
 def _refuse_repeats(
@@ -135,8 +136,8 @@ def _refuse_repeats(
     others = np.flatnonzero(matches == UNMATCHED)
     other_ids = fids[others] + np.array("\n", TEXT) + iids[others]
     keys[others] = -1 - pd.factorize(other_ids.astype(object))[0]
-    repeated = pd.Index(keys).duplicated() & (iids != "")
-    if repeated.any():
+    keys -= keys.min()
+    if np.bincount(keys).max() > 1 and (repeated := pd.Index(keys).duplicated() & (iids != "")).any():
         row = int(np.argmax(repeated))
         raise InputError(
             f"{place(row)}: the sample {iids[row]} appears twice; the first time is at "

@@ -87,12 +87,13 @@ def _filter_by_description(selection: Selection, genotypes: Genotypes, options: 
         reason = "on X, Y or MT (--chr or --autosomes keeps them)"
         selection.drop("x_y_mt", reason, chromosomes.on("X", "Y", "MT"))
     if options.extract is not None:
-        selection.drop("extract", "not in --extract", ~_listed_variants(options.extract, genotypes))
+        selection.drop("extract", "not in --extract", ~listed_variants(options.extract, genotypes))
     if options.exclude is not None:
-        selection.drop("exclude", "in --exclude", _listed_variants(options.exclude, genotypes))
+        selection.drop("exclude", "in --exclude", listed_variants(options.exclude, genotypes))
 
 
-def _listed_variants(path: str | os.PathLike[str], genotypes: Genotypes) -> NDArray[np.bool_]:
+def listed_variants(path: str | os.PathLike[str], genotypes: Genotypes) -> NDArray[np.bool_]:
+    """A mask of the source's variants that an ID list names."""
     ids = genotypes.variants["SNP"].astype(str)
     known = set(ids.tolist())
     words = read_words(path, known)

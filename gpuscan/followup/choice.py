@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscan.cohort import Cohort
-from gpuscan.cohort.variants import _listed_variants
+from gpuscan.cohort.variants import listed_variants
 from gpuscan.engine import PairScope
 from gpuscan.errors import InputError
 from gpuscan.followup.batches import Positions
@@ -58,7 +58,7 @@ def _members(cohort: Cohort, source: Any, flag: str) -> Positions | None:
     if source is None:
         return None
     if is_path(source):
-        members = np.flatnonzero(_listed_variants(source, cohort.genotypes)[cohort.variant_index])
+        members = np.flatnonzero(listed_variants(source, cohort.genotypes)[cohort.variant_index])
     else:
         members = np.unique(cohort.find(source))
     if not len(members):
@@ -96,4 +96,4 @@ def _full_names(table: pd.DataFrame, side: str) -> "pd.Series[str]":
 
 def _places(known: "pd.Series[str]", wanted: "pd.Series[str]") -> Positions:
     place = pd.Series(np.where(known.duplicated(keep=False), _AMBIGUOUS, np.arange(len(known))), known)
-    return place[~place.index.duplicated()].reindex(wanted, fill_value=_ABSENT).to_numpy(np.int64, copy=True)
+    return np.array(place[~place.index.duplicated()].reindex(wanted, fill_value=_ABSENT), np.int64)

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpuscan.cohort import Cohort
-from gpuscan.cohort.counting import _popcount
+from gpuscan.cohort.counting import popcount
 from gpuscan.engine.ranking import sort_key
 from gpuscan.followup.batches import Positions, batches_of, distinct, read_calls, spread
 from gpuscan.stats.cell_sums import chosen_calls
@@ -139,10 +139,10 @@ def _correlated(first: Words, second: Words, chosen: Words, least_r2: float) -> 
         both = chosen[index] & (~a | a >> 1) & (~b | b >> 1)
         high_a, high_b = a >> 1 & both, b >> 1 & both
         low_a, low_b = a & both, b & both
-        n += _popcount(both)
-        some_a, two_a = some_a + _popcount(high_a), two_a + _popcount(low_a)
-        some_b, two_b = some_b + _popcount(high_b), two_b + _popcount(low_b)
-        product += _popcount(high_a & high_b | (high_a & low_b) << 1) + _popcount(
+        n += popcount(both)
+        some_a, two_a = some_a + popcount(high_a), two_a + popcount(low_a)
+        some_b, two_b = some_b + popcount(high_b), two_b + popcount(low_b)
+        product += popcount(high_a & high_b | (high_a & low_b) << 1) + popcount(
             low_a & high_b | (low_a & low_b) << 1
         )
     sum_a, sum_b = some_a + two_a, some_b + two_b

@@ -16,6 +16,8 @@ MISSING_WORDS = frozenset({"", ".", "na", "nan", "-nan", "n/a", "#n/a", "<na>", 
 # The two ends of a quoted cell with a line break in it.
 _OPEN_QUOTE = re.compile(r'(^|[\t;,])"[^"\t;,]([^"]|"")*$')
 _CLOSING_QUOTE = re.compile(r'([^"]|"")*(?<![\t;,])"($|[\t;,])')
+# A row may begin with a spreadsheet's mark for a failed formula.
+_COMMENT = re.compile(r"\s*#(?!N/A|DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)")
 _NOT_CONTENT = '\t;," '
 
 
@@ -46,7 +48,7 @@ def _with_broken_cells(text: str, ahead: deque[Line], lines: Iterator[Line]) -> 
 
 
 def is_comment(line: str) -> bool:
-    return line.lstrip().startswith("#")
+    return _COMMENT.match(line) is not None
 
 
 def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[Row]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,9 @@ from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, MISSING, PackedGenotypes, 
 from gpuscan.io.table import ID_NAMES, column_name
 from gpuscan.io.text import TEXT, Line
 
-_LINES_EXAMINED = 50
+_LINES_EXAMINED = 30
+_ROWS_COMPARED = 3
+_CHARACTERS_EXAMINED = 2000
 _CALLS_PER_BATCH = 1 << 22
 _MIN_BATCH_ROWS = 64
 # Each call is first brought to one character, with "." for missing.
@@ -135,37 +137,39 @@ class _Reader:
 
 
 def _layout(path: str, head: list[Line]) -> tuple[str, list[str], int]:
-    """The delimiter, the columns' names, and the first row's place. The header is the line above that row."""
-    first_row, delimiter = next(_rows_of_calls(head), (None, ""))
-    if first_row is None:
-        # The calls are coded in some other way, and reading them names the first fault.
-        above = [place for place, (_, line) in enumerate(head) if not is_comment(line)]
-        if len(above) < 2:
-            raise InputError(f"{path} has no rows of values. It needs a header, then a row for each sample.")
-        first_row, delimiter = above[1], max(DELIMITERS, key=head[above[1]][1].count)
-    rows = [split(line, delimiter) for _, line in head[first_row : first_row + 3] if not is_comment(line)]
-    # A comment is the header only if no other line could be.
-    for _, header in sorted(reversed(head[:first_row]), key=lambda line: is_comment(line[1])):
-        names = [column_name(field) for field in split(header.lstrip("# "), delimiter)]
+    """The delimiter, the columns' names, and the place in `head` after the header."""
+    content = [line for _, line in head if not is_comment(line)]
+    if not content or len(head) < 2:
+        raise InputError(f"{path} has no rows of values. It needs a header, then a row for each sample.")
+    last = content[-_ROWS_COMPARED:]
+    delimiter = max(
+        DELIMITERS, key=lambda mark: (sum(_has_calls(line, mark) for line in last), mark in last[-1])
+    )
+    rows = [split(line, delimiter) for line in last if _has_calls(line, delimiter)]
+    above = list(takewhile(lambda line: not _has_calls(line[1], delimiter), head))
+    readings = []
+    for place, (_, line) in enumerate(above):
+        names = [column_name(field) for field in split(line.lstrip("# "), delimiter)]
         while names and not names[-1]:
             names.pop()
-        if has_row_labels(header, names, rows):
+        below = [split(text, delimiter) for _, text in head[place + 1 : place + 4] if not is_comment(text)]
+        if has_row_labels(line, names, below):
             names.insert(0, "")
-        if len(names) > 1 and (fits(rows[0], len(names)) or not is_comment(header)):
-            return delimiter, names, first_row
-    raise InputError(
-        f"{path}, line {head[first_row][0]}: there is no header above this row. Add a line that names each "
-        "SNP and, last, the trait, with the same delimiter."
-    )
+        # The first line as wide as the rows, so that no faulty row can pass for a title.
+        is_as_wide = any(fits(row, len(names)) for row in rows)
+        if is_as_wide or not is_comment(line):
+            readings.append(((is_as_wide, not is_comment(line), len(names), -place), names, place))
+    if not readings:
+        raise InputError(
+            f"{path}, line {head[len(above)][0]}: there is no header above this row. Add a line that names "
+            "each SNP and, last, the trait."
+        )
+    _, names, place = max(readings)
+    return delimiter, names, place + 1
 
 
-def _rows_of_calls(head: list[Line]) -> Iterator[tuple[int, str]]:
-    """The place and delimiter of each line that has calls where a row has them: just before the trait."""
-    characters = _Characters()
-    for place, (_, line) in enumerate(head):
-        for delimiter in [] if is_comment(line) else DELIMITERS:
-            fields = split(line, delimiter) if delimiter in line else []
-            calls = "".join(characters[field] for field in fields[:-1] if field)
-            # Allow for IDs before the calls, and for a faulty call or a trait among them.
-            if len(fields) > 2 and calls.count("!") <= len(calls) / 2 and calls.strip("!"):
-                yield place, delimiter
+def _has_calls(line: str, delimiter: str) -> bool:
+    """Whether at least half of the fields before the trait are calls, which allows for IDs and faults."""
+    fields = [] if is_comment(line) else split(line[:_CHARACTERS_EXAMINED], delimiter)[:-1]
+    calls = "".join(map(_Characters().__getitem__, filter(None, fields)))
+    return len(calls) > 1 and calls.count("!") <= len(calls) / 2

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -57,9 +58,14 @@ def open_genotypes(source: Any, *, threads: int = 1) -> Genotypes:
 
 
 def _open_files(files: GenotypeFiles, threads: int) -> Genotypes:
-    if len(files.names) == 1:
-        return _open_part(files, files.names[0], threads)
-    # A slip in the last name should not wait for all the others to be read.
+    if len(files.names) > 1:
+        _check_names(files)
+    with closing(_open_parts(files, threads)) as parts:
+        return JoinedGenotypes(parts) if len(files.names) > 1 else next(parts)
+
+
+def _check_names(files: GenotypeFiles) -> None:
+    """A slip in the last name should not wait for all the others to be read."""
     seen = set()
     for name in files.names:
         path = files.files_of(name)[0]
@@ -70,24 +76,24 @@ def _open_files(files: GenotypeFiles, threads: int) -> Genotypes:
         if real_path in seen:
             raise InputError(f"{path} is given twice, which would repeat its SNPs. Name each part once.")
         seen.add(real_path)
-    return JoinedGenotypes(_open_part(files, name, threads) for name in files.names)
 
 
-def _open_part(files: GenotypeFiles, name: str, threads: int) -> Genotypes:
+def _open_parts(files: GenotypeFiles, threads: int) -> Generator[Genotypes, None, None]:
     """A format's reader is imported only when it is needed."""
     if isinstance(files, Pfile):
         from gpuscan.io.pgen import PgenGenotypes
 
-        return PgenGenotypes(name)
-    if isinstance(files, Vcf):
-        from gpuscan.io.vcf import VcfGenotypes
+        yield from map(PgenGenotypes, files.names)
+    elif isinstance(files, Vcf):
+        from gpuscan.io.vcf import open_vcfs
 
-        return VcfGenotypes(name, threads=threads)
-    if isinstance(files, Table):
+        yield from open_vcfs(files.names, threads)
+    elif isinstance(files, Table):
         from gpuscan.io.mdr_table import TableGenotypes
 
-        return TableGenotypes(name)
-    return BedGenotypes(name)
+        yield from map(TableGenotypes, files.names)
+    else:
+        yield from map(BedGenotypes, files.names)
 
 
 def _from_pandas_plink(calls: Any, fam: Any, bim: Any, threads: int) -> Genotypes:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import logging
-import os
 import sys
 import tempfile
 import threading
 import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
@@ -21,7 +22,7 @@ from gpuscan.errors import GpuscanError, InputError
 from gpuscan.io.extras import import_extra
 from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, MISSING, pack_codes, packed_width
 from gpuscan.io.packed_file import PackedFileGenotypes
-from gpuscan.io.text import TEXT, unreadable
+from gpuscan.io.text import TEXT, Texts, unreadable
 from gpuscan.jit import jit
 
 log = logging.getLogger("gpuscan")
@@ -42,11 +43,28 @@ _RULES = {
     "filtered": "sites that did not pass a FILTER are kept",
 }
 
+_Site = tuple[str, int, str | None, list[str], str, Any]  # CHROM, POS, ID, ALT, REF and the record
+
+
+def open_vcfs(paths: Sequence[str], threads: int) -> Generator[VcfGenotypes, None, None]:
+    """Convert files side by side, since htslib parses without the GIL. Closing this abandons the rest."""
+    stop = threading.Event()
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            for part in pool.map(lambda path: VcfGenotypes(path, threads // len(paths), stop), paths):
+                for case, rule in _RULES.items():
+                    if part.cases[case]:
+                        log.info("%s: %d %s.", part.variant_source, part.cases[case], rule)
+                yield part
+        finally:
+            stop.set()
+
 
 class VcfGenotypes(PackedFileGenotypes):
     """A1 is ALT, and A2 is REF. The temporary file has no name, so it cannot outlive the process."""
 
-    def __init__(self, path: str | os.PathLike[str], *, threads: int = 1) -> None:
+    def __init__(self, path: str, threads: int, stop: threading.Event) -> None:
+        self.cases: Counter[str] = Counter()  # how often each of the rules applied
         self._lock = threading.Lock()
         with closing(_open(Path(path), threads)) as vcf:
             iids = np.array(vcf.samples, TEXT)
@@ -55,7 +73,13 @@ class VcfGenotypes(PackedFileGenotypes):
             try:
                 self._file = tempfile.TemporaryFile()  # noqa: SIM115
                 weakref.finalize(self, _discard, self._file)
-                variants = _convert(vcf, str(path), len(iids), self._file)
+                variants = _convert(
+                    takewhile(lambda _: not stop.is_set(), _records(vcf, path)),
+                    path,
+                    iids,
+                    self._file,
+                    self.cases,
+                )
             except OSError as error:
                 raise GpuscanError(
                     f"Cannot keep the calls of {path} in a temporary file: {error.strerror}. Set TMPDIR to a "
@@ -67,8 +91,8 @@ class VcfGenotypes(PackedFileGenotypes):
             len(variants["SNP"]),
             samples,
             variants,
-            sample_source=str(path),
-            variant_source=str(path),
+            sample_source=path,
+            variant_source=path,
         )
 
     def _read_into(self, buffer: memoryview, offset: int) -> None:
@@ -114,17 +138,19 @@ def _check_complete(path: Path) -> None:
                 raise InputError(f"{path} is cut short: it lacks bgzip's end mark. Copy or write it again.")
 
 
-def _convert(vcf: Any, path: str, n_samples: int, file: IO[bytes]) -> dict[str, list[Any]]:
+def _convert(
+    sites: Iterable[_Site], path: str, iids: Texts, file: IO[bytes], seen: Counter[str]
+) -> dict[str, list[Any]]:
     """Write the calls as .bed rows, and return the variants' table."""
     variants: dict[str, list[Any]] = {name: [] for name in ("CHR", "POS", "SNP", "A1", "A2")}
     chromosomes, positions, ids, alts, refs = variants.values()
-    seen: Counter[str] = Counter()
+    n_samples = len(iids)
     codes = np.zeros((max(1, _CALLS_PER_CHUNK // n_samples), 4 * packed_width(n_samples)), np.uint8)
     filled = 0
-    for chromosome, position, snp, alt, ref, record in _records(vcf, path):
+    for chromosome, position, snp, alt, ref, record in sites:
         if fault := _fill_codes(record, len(alt), codes[filled, :n_samples], seen):
             sample, cause = fault
-            raise InputError(f"{path}, {chromosome}:{position}, sample {vcf.samples[sample]}: {cause}")
+            raise InputError(f"{path}, {chromosome}:{position}, sample {iids[sample]}: {cause}")
         chromosomes.append(sys.intern(chromosome))
         positions.append(position)
         ids.append(snp or ".")
@@ -138,23 +164,24 @@ def _convert(vcf: Any, path: str, n_samples: int, file: IO[bytes]) -> dict[str, 
             filled = 0
     file.write(pack_codes(codes[:filled]).tobytes())
     file.flush()
-    for case, rule in _RULES.items():
-        if seen[case]:
-            log.info("%s: %d %s.", path, seen[case], rule)
     return variants
 
 
-def _records(vcf: Any, path: str) -> Iterator[tuple[str, int, str | None, list[str], str, Any]]:
+def _records(vcf: Any, path: str) -> Iterator[_Site]:
     count = 0
-    try:
+    with suppress(Exception):  # cyvcf2 raises nothing narrower
         for record in vcf:
-            yield record.CHROM, record.start + 1, record.ID, record.ALT, record.REF, record
-            count += 1
-    except Exception:  # cyvcf2 raises nothing narrower
-        raise InputError(
-            f"{path}: record {count + 1} after the header is faulty, or the file is cut short there. "
-            f"This shows the fault: bcftools view -H '{path}' > /dev/null"
-        ) from None
+            if record.FORMAT:
+                yield record.CHROM, record.start + 1, record.ID, record.ALT, record.REF, record
+                count += 1
+            elif record.CHROM:  # htslib lets a short line through, and asking for its alleles would crash
+                break
+        else:
+            return
+    raise InputError(
+        f"{path}: record {count + 1} after the header is faulty or has no calls, or the file is cut short "
+        "there. Correct that line, or copy the file again."
+    )
 
 
 def _fill_codes(
@@ -164,16 +191,17 @@ def _fill_codes(
     fields = record.FORMAT
     if "GT" in fields:
         seen["unused_dosage"] += "DS" in fields
-        alleles = record.genotype.array()  # [samples, ploidy + 1]; the last column is the phase
-        if alleles.shape[1] > 3:
+        # [samples, ploidy] as BCF stores them, which takes half the time of cyvcf2's decoded views.
+        alleles = record.format("GT", int)
+        if alleles.shape[1] > 2:
             cause = "the call has more than two alleles. Only haploid and diploid calls can be analysed."
-            return int(np.argmax(alleles[:, 2] >= -1)), cause
-        haploid, half, highest = _codes_of_alleles(alleles.ravel(), alleles.shape[1] == 3, codes)
+            return int(np.argmax(alleles[:, 2] >= 0)), cause
+        haploid, half, highest = _codes_of_alleles(alleles.ravel(), alleles.shape[1] == 2, codes)
         seen["haploid"] += haploid
         seen["half"] += half
         if highest > n_alts:
             cause = f"the call names allele {highest}, but the site has {n_alts} in ALT. Correct the file."
-            return int(np.argmax(alleles[:, :-1].max(axis=1))), cause
+            return int(np.argmax(alleles.max(axis=1))), cause
     elif "DS" in fields:
         dosages = record.format("DS")
         if dosages.dtype.kind != "f":
@@ -188,21 +216,25 @@ def _fill_codes(
 
 @jit
 def _codes_of_alleles(
-    alleles: NDArray[np.int16], diploid: bool, codes: NDArray[np.uint8]
+    alleles: NDArray[np.int32], diploid: bool, codes: NDArray[np.uint8]
 ) -> tuple[int, int, int]:
-    """Count the haploid and half-missing calls, and find the highest allele. -1 is missing, -2 absent."""
+    """Count the haploid and half-missing calls, and find the highest allele.
+
+    Above its bit for the phase, a value is 0 for missing, 1 for REF, 2 for the first ALT, and so on.
+    A haploid call among diploid ones has a negative second value.
+    """
     haploid = half = highest = 0
     for sample in range(len(codes)):
-        first = alleles[3 * sample] if diploid else alleles[2 * sample]
-        second = alleles[3 * sample + 1] if diploid else -2
-        haploid += (second == -2) & (first >= 0)
-        second = first if second == -2 else second
-        half += (first < 0) != (second < 0)
+        first = (alleles[2 * sample] if diploid else alleles[sample]) >> 1
+        second = alleles[2 * sample + 1] >> 1 if diploid else -1
+        haploid += (second < 0) & (first > 0)
+        second = first if second < 0 else second
+        half += (first > 0) != (second > 0)
         highest = max(highest, first, second)
-        references = (first == 0) + (second == 0)
+        references = (first == 1) + (second == 1)
         called = HOM_A2 if references == 2 else HET if references == 1 else HOM_A1
-        codes[sample] = MISSING if (first < 0) | (second < 0) else called
-    return haploid, half, highest
+        codes[sample] = called if (first > 0) & (second > 0) else MISSING
+    return haploid, half, highest - 1
 
 
 def _codes_of_dosages(dosages: NDArray[np.float32], codes: NDArray[np.uint8]) -> int:
