@@ -115,6 +115,9 @@ def _interaction_marks(axis: GenomeAxis, pairs: pd.DataFrame, threshold: float) 
     scan_only = (scanned >= threshold) & ~significant
     listed = ~(significant | scan_only)
 
+    # A triangle under a circle would only blur it.
+    bins = _bins(x, y, _MARK)
+    scan_only &= ~np.isin(bins, bins[significant])
     leads = _best_of_each_bin(x, y, judged, significant)
     radius = svg.Scale(threshold, max(2 * threshold, judged[significant].max(initial=0)), *_RADII)
     tips = [
@@ -147,7 +150,7 @@ def _locus_numbers(axis: GenomeAxis, loci: pd.DataFrame) -> Markup:
         clear = all(abs(x - other_x) > 20 or abs(y - other_y) > 13 for other_x, other_y, _ in placed)
         if leading["SIGNIFICANT"].iloc[row] == 1 and clear:
             placed.append((x, y, str(row + 1)))
-    numbers = svg.joined(svg.label(x + 8, y + 4, text, anchor="start") for x, y, text in placed)
+    numbers = svg.joined(svg.label(x + (-15 if x > 30 else 15), y + 4, text) for x, y, text in placed)
     halo = svg.tag("g", numbers, stroke="#fff", stroke_width=3, stroke_linejoin="round")
     return svg.tag("g", halo, numbers, font_size=12, font_weight="bold")
 
