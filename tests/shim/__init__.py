@@ -15,6 +15,7 @@ from gpuscan.io.atomic import atomic_paths
 
 HEADER = Path(__file__).with_name("shim.h")
 KERNELS = ("pack", "exact_products", "scan", "sift")
+KERNELS_OF_FILE = {"combinations.cu": ("screen_combinations",)}
 FLAGS = [
     "-std=c++17",
     "-O1",
@@ -29,7 +30,8 @@ ONE_LAUNCH_AT_A_TIME = threading.Lock()
 
 @cache
 def library(variant, folder):
-    source = variant_source(variant) + "".join(f"EXPORT_KERNEL({name})\n" for name in KERNELS)
+    kernels = KERNELS_OF_FILE.get(variant, KERNELS)
+    source = variant_source(variant) + "".join(f"EXPORT_KERNEL({name})\n" for name in kernels)
     included = [path.read_text() for path in (HEADER, *sorted(folder.glob("*.cu*")))]
     path = cache_dir("shim") / f"{hashlib.sha256(repr((source, included)).encode()).hexdigest()[:24]}.so"
     if not path.exists():

@@ -30,12 +30,13 @@ def compile_source(source: str, architecture: str, report: TextIO | None = None)
     return bytes(Program(source, "c++", options).compile("cubin", logs=report).code)
 
 
-def architecture_for(variant: Variant, capability: int) -> str:
+def architecture_for(variant: Variant | str, capability: int) -> str:
     """NVRTC's name for the target."""
-    return f"sm_{capability}{'a' if variant.instruction == 'wgmma' else ''}"
+    hopper_only = isinstance(variant, Variant) and variant.instruction == "wgmma"
+    return f"sm_{capability}{'a' if hopper_only else ''}"
 
 
-def compiled_path(variant: Variant, capability: int) -> Path:
+def compiled_path(variant: Variant | str, capability: int) -> Path:
     """The variant's cubin, compiled now if the cache lacks it."""
     source, architecture = variant_source(variant), architecture_for(variant, capability)
     included = [path.read_text() for path in sorted(kernel_folder().glob("*.cu*"))]

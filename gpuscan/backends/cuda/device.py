@@ -43,8 +43,8 @@ class Device(Hashable, Protocol):
     def address(self, buffer: Any) -> int:
         """The pointer to a contiguous buffer."""
 
-    def kernel(self, variant: Variant, name: str) -> Any:
-        """Compile and load a kernel."""
+    def kernel(self, variant: Variant | str, name: str) -> Any:
+        """Compile and load a kernel, from a variant of the scan or from a file in kernels/."""
 
     def launch(
         self,
@@ -74,7 +74,7 @@ class CupyDevice:
         self.name: str = properties["name"].decode()
         self.capability: int = 10 * properties["major"] + properties["minor"]
         self.multiprocessors: int = properties["multiProcessorCount"]
-        self._modules: dict[Variant, Any] = {}
+        self._modules: dict[Variant | str, Any] = {}
         self._threads = threading.local()
 
     @contextmanager
@@ -122,12 +122,13 @@ class CupyDevice:
             raise TypeError("A kernel was given a strided array")
         return int(buffer.data.ptr)
 
-    def kernel(self, variant: Variant, name: str) -> Any:
+    def kernel(self, variant: Variant | str, name: str) -> Any:
         with self._own_stream():
             if variant not in self._modules:
                 path = self._compiled_path(variant, self.capability)
                 module = self._modules[variant] = self._cupy.RawModule(path=str(path))
-                module.get_function("scan").max_dynamic_shared_size_bytes = variant.shared_bytes
+                if isinstance(variant, Variant):
+                    module.get_function("scan").max_dynamic_shared_size_bytes = variant.shared_bytes
             return self._modules[variant].get_function(name)
 
     def launch(

@@ -40,8 +40,13 @@ def kernel_folder() -> Path:
     )
 
 
-def variant_source(variant: Variant) -> str:
-    """A translation unit that needs only `kernel_folder` on its include path."""
+def variant_source(variant: Variant | str) -> str:
+    """A translation unit that needs only `kernel_folder` on its include path.
+
+    A file that has no variants is given by its name.
+    """
+    if isinstance(variant, str):
+        return f'#include "{variant}"\n'
     macros = [f"#define {name} {value}" for name, value in variant.macros.items()]
     functions = [_margin_function(margin, variant) for margin in margins(variant.model)]
     return "\n".join([*macros, f'#include "{variant.file_name}"', *functions, ""])

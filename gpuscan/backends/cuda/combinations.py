@@ -1,0 +1,64 @@
+"""The host's side of kernels/combinations.cu."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuscan.backends.combinations import Bounds, Columns, CombinationScreen, GroupLayout, Suspects
+from gpuscan.stats.combinations import Members
+from gpuscan.stats.tables import GENOTYPES
+
+if TYPE_CHECKING:
+    from gpuscan.backends.base import Backend
+    from gpuscan.backends.cuda.backend import CudaBackend
+
+SOURCE = "combinations.cu"
+
+_THREADS = 64
+_SEARCH = np.dtype(
+    [("buffers", np.uint64, 14), ("sizes", np.int32, 10), ("rounding", np.float32, 2)], align=True
+)
+"""`struct Search`."""
+
+
+class CudaCombinationScreen(CombinationScreen):
+    """Keeps the planes on the device."""
+
+    capacity = 2**21
+    max_threads = 4
+
+    def __init__(self, backend: Backend, layout: GroupLayout, columns: Columns) -> None:
+        cuda = cast("CudaBackend", backend)
+        self._device, self._layout = cuda.gpu, layout
+        self._kernel = cuda.gpu.kernel(SOURCE, "screen_combinations")
+        arrays = (columns.planes, columns.missing_squares, layout.group_ends, layout.level_masks)
+        weights = (layout.weights, layout.squares, layout.null_deviance)
+        self._buffers = [cuda.gpu.upload(array) for array in (*arrays, *weights)]
+
+    def suspects(self, prefixes: Members, stops: NDArray[np.int32], critical: Bounds) -> Suspects:
+        device, layout, most = self._device, self._layout, int(stops.sum())
+        (n_levels, n_words), length = layout.level_masks.shape, prefixes.shape[1]
+        blocks_per_prefix = -(-int(stops.max()) // _THREADS)
+        request = [
+            device.upload(np.asarray(array, dtype))
+            for array, dtype in ((prefixes, np.int32), (stops, np.int32), (critical, np.float32))
+        ]
+        found = (
+            device.empty((most, length + 1), np.int32),
+            device.empty((most, len(critical)), np.float32),
+            device.empty(most, np.int32),
+        )
+        tally = device.upload(np.zeros(1, np.uint64))
+        sizes = (layout.kind, len(layout.group_ends), n_words, n_levels, len(layout.weights), length)
+        fields = (
+            [device.address(buffer) for buffer in (*self._buffers, *request, *found, tally)],
+            (*sizes, n_levels * GENOTYPES**length, *critical.shape, blocks_per_prefix),
+            (layout.unit, layout.error),
+        )
+        search = np.array(fields, _SEARCH)[()]
+        device.launch(self._kernel, (len(prefixes) * blocks_per_prefix, 1), _THREADS, 0, [search], long=True)
+        count = int(device.download(tally)[0])
+        return Suspects(*(device.download(buffer[:count]) for buffer in found))
