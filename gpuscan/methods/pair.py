@@ -139,7 +139,7 @@ def _conditioned(cohort: Cohort, given: Positions, names: list[str]) -> tuple[Co
     """The samples that have a call at each of these SNPs, without and with their genotypes as covariates."""
     codes = cohort.codes(given)
     samples = Selection("samples", cohort.n_samples, cohort.genotypes.sample_source)
-    samples.drop("no_condition", "without a call at a SNP of --condition", (codes < 0).any(axis=0))
+    samples.drop("no_condition", "without a call at a SNP of --condition", codes.min(axis=0) < 0)
     samples.require_two()
     trait = cohort.trait.take(samples.index)
     if np.ptp(trait.unadjusted) == 0:

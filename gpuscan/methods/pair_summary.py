@@ -14,11 +14,11 @@ from gpuscan.stats.tables import GENOTYPES
 _LONGEST_ALLELE = 20
 # Each line of the table of tests: its column, what it is, and the format of its numbers.
 _LINES = (
-    ("JUDGED_LOG10P", "interaction: the weakest of its tests", ".2f"),
-    ("INT_LOG10P", "  as a scan tests it", ".2f"),
+    ("JUDGED_LOG10P", "interaction, by its weakest refit", ".2f"),
     ("REFIT_LOG10P", "  by regression", ".2f"),
     ("ROBUST_LOG10P", "  allowing unequal variances", ".2f"),
-    ("INT_STAT", "  the scan's statistic", ".4g"),
+    ("INT_LOG10P", "interaction, as a scan tests it", ".2f"),
+    ("INT_STAT", "  its statistic", ".4g"),
     ("INT_DF", "  its degrees of freedom", "d"),
     ("BETA", "product of the allele counts", ".4g"),
     ("SE", "  its standard error", ".4g"),

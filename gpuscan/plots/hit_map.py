@@ -21,7 +21,7 @@ _TOP, _RIGHT, _BELOW = 12, 40, 96
 _TILE = 4  # pixels that one small square stands for
 _MARK = 8  # and one circle or triangle
 _NAMED_MARKS = 100
-_NUMBERED_LOCI = 12
+_LOCI_TO_NUMBER, _MOST_NUMBERS = 100, 12
 _RADII = (3.0, 6.5)
 _SIGNIFICANT: dict[str, str | float] = {"fill": svg.VERMILION, "stroke": "#fff", "stroke_width": 0.7}
 _SCAN_ONLY: dict[str, str | float] = {"fill": "none", "stroke": svg.INK, "stroke_width": 0.9}
@@ -65,6 +65,11 @@ def draw_hit_map(
     )
     description = "Map of the listed pairs: interaction above the diagonal, joint association below it"
     return svg.figure(left + SIDE + _RIGHT, _TOP + SIDE + _BELOW, description, square)
+
+
+def unconfirmed(pairs: pd.DataFrame, threshold: float) -> NDArray[np.bool_]:
+    """A mask of the pairs whose interaction reaches the threshold in the scan and not in the refit."""
+    return np.array((pairs["INT_LOG10P"] >= threshold) & (pairs["SIGNIFICANT"] != 1), bool)
 
 
 def _places(axis: GenomeAxis, pairs: pd.DataFrame, *, above: bool) -> tuple[Pixels, Pixels]:
@@ -112,7 +117,7 @@ def _interaction_marks(axis: GenomeAxis, pairs: pd.DataFrame, threshold: float) 
     x, y = _places(axis, pairs, above=True)
     scanned, judged = (pairs[name].to_numpy(np.float64) for name in ("INT_LOG10P", "JUDGED_LOG10P"))
     significant = pairs["SIGNIFICANT"].to_numpy() == 1
-    scan_only = (scanned >= threshold) & ~significant
+    scan_only = unconfirmed(pairs, threshold)
     listed = ~(significant | scan_only)
 
     # A triangle under a circle would only blur it.
@@ -144,11 +149,11 @@ def _interaction_marks(axis: GenomeAxis, pairs: pd.DataFrame, threshold: float) 
 
 def _locus_numbers(axis: GenomeAxis, loci: pd.DataFrame) -> Markup:
     """Each leading significant locus's row in the table, where there is room for it."""
-    leading = loci.head(_NUMBERED_LOCI)
+    leading = loci.head(_LOCI_TO_NUMBER)
     placed: list[tuple[float, float, str]] = []
     for row, (x, y) in enumerate(zip(*_places(axis, leading, above=True), strict=True)):
         clear = all(abs(x - other_x) > 20 or abs(y - other_y) > 13 for other_x, other_y, _ in placed)
-        if leading["SIGNIFICANT"].iloc[row] == 1 and clear:
+        if leading["SIGNIFICANT"].iloc[row] == 1 and clear and len(placed) < _MOST_NUMBERS:
             placed.append((x, y, str(row + 1)))
     numbers = svg.joined(svg.label(x + (-15 if x > 30 else 15), y + 4, text) for x, y, text in placed)
     halo = svg.tag("g", numbers, stroke="#fff", stroke_width=3, stroke_linejoin="round")
@@ -156,7 +161,7 @@ def _locus_numbers(axis: GenomeAxis, loci: pd.DataFrame) -> Markup:
 
 
 def _legend(y: float) -> Markup:
-    rows = {
+    rows: dict[str, list[tuple[str, dict[str, str | float], str]]] = {
         "Interaction (above)": [
             ("circle", _SIGNIFICANT, "significant"),
             ("triangle", _SCAN_ONLY, "not confirmed by refit"),

@@ -13,6 +13,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from gpuscan.plots.figures import draw_figures, is_rank_normal
+from gpuscan.plots.hit_map import unconfirmed
 from gpuscan.plots.svg import shortened, writable
 
 SHOWN_LOCI = 200
@@ -48,6 +49,7 @@ def render(
         },
         figures=draw_figures(record, joint, interaction, loci),
         loci=shown_loci,
+        unconfirmed=int(unconfirmed(interaction, record["bonferroni_log10p"]).sum()),
         n_loci=len(loci),
         joint=shown_joint,
         flags={flag: meaning for flag, meaning in _FLAGS.items() if flag in raised},
