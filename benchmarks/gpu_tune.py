@@ -27,7 +27,7 @@ LOG10P_OF_A_FULL_SCAN = 6.6
 RIVALS = {
     ("wgmma", Model.BINARY, 2): [(4, 2, 64, 4, 1), (8, 2, 32, 4, 1), (4, 1, 64, 3, 2)],
     ("wgmma", Model.BINARY, 3): [(4, 3, 16, 5, 1), (4, 1, 32, 3, 2)],
-    ("wgmma", Model.QUANTITATIVE, 2): [(8, 1, 48, 5, 1), (4, 2, 48, 4, 1), (4, 3, 24, 4, 1)],
+    ("wgmma", Model.QUANTITATIVE, 2): [(8, 1, 48, 5, 1), (4, 2, 48, 5, 1), (4, 3, 24, 4, 1)],
     ("wgmma", Model.QUANTITATIVE, 3): [(4, 2, 16, 6, 1), (4, 3, 8, 4, 1)],
     ("wgmma", Model.ADJUSTED, 2): [(4, 2, 40, 5, 1), (4, 3, 24, 4, 1)],
     ("mma", Model.BINARY, 2): [(4, 1, 64, 2, 2), (4, 2, 32, 2, 2)],

@@ -13,12 +13,9 @@ from numpy.typing import DTypeLike, NDArray
 from gpuscan.backends.cuda.variants import Variant
 from gpuscan.errors import BackendError
 
+Bytes = NDArray[np.uint8]
 
-class Buffer(Protocol):
-    """An array on the device."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
+_STAGING_BYTES = 2**22
 
 
 class Device(Hashable, Protocol):
@@ -106,16 +103,30 @@ class CupyDevice:
     def upload(self, array: NDArray[Any]) -> Any:
         with self._own_stream() as stream:
             buffer = self._cupy.empty(array.shape, array.dtype)
-            buffer.set(np.ascontiguousarray(array), stream)
-            stream.synchronize()
+            for host, staged, pointer in self._staged_pieces(np.ascontiguousarray(array), buffer):
+                staged[:] = host
+                pointer.copy_from_host_async(staged.ctypes.data, len(staged), stream)
+                stream.synchronize()
             return buffer
 
     def download(self, buffer: Any) -> NDArray[Any]:
         with self._own_stream() as stream:
-            # A copy to pageable memory would wait for the kernels too, but hold up other threads' launches.
-            stream.synchronize()
-            array: NDArray[Any] = buffer.get(stream)
+            array = np.empty(buffer.shape, buffer.dtype)
+            for host, staged, pointer in self._staged_pieces(array, self._cupy.ascontiguousarray(buffer)):
+                pointer.copy_to_host_async(staged.ctypes.data, len(staged), stream)
+                stream.synchronize()
+                host[:] = staged
             return array
+
+    def _staged_pieces(self, array: NDArray[Any], buffer: Any) -> Iterator[tuple[Bytes, Bytes, Any]]:
+        """Copies go through pinned memory: one from ordinary memory holds up every other thread's calls."""
+        if not hasattr(self._threads, "staging"):
+            pinned = self._cupy.cuda.alloc_pinned_memory(_STAGING_BYTES)
+            self._threads.staging = np.frombuffer(pinned, np.uint8, _STAGING_BYTES)
+        whole = array.reshape(-1).view(np.uint8)
+        for start in range(0, len(whole), _STAGING_BYTES):
+            piece = whole[start : start + _STAGING_BYTES]
+            yield piece, self._threads.staging[: len(piece)], buffer.data + start
 
     def address(self, buffer: Any) -> int:
         if not buffer.flags.c_contiguous:

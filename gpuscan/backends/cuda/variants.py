@@ -27,7 +27,7 @@ class Shape(NamedTuple):
 _SHAPES: dict[Instruction, dict[tuple[int, int], Shape]] = {
     "wgmma": {
         (2, 1): Shape(4, 3, 48, 4, 1),
-        (2, 2): Shape(4, 2, 48, 5, 1),
+        (2, 2): Shape(4, 2, 48, 4, 1),
         (2, 3): Shape(4, 2, 24, 5, 1),
         (3, 1): Shape(4, 2, 32, 4, 1),
         (3, 2): Shape(4, 2, 16, 4, 1),
