@@ -1,6 +1,7 @@
 """From the engine's records to the rows of a list: the SNPs' names, the refit, and what to judge it by."""
 
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from gpuscan.cohort import Cohort
 from gpuscan.followup.batches import Positions, batches_of, distinct, pairs_of, read_calls, spread
 from gpuscan.followup.snps import TINY_CELL, bonferroni_log10p, frequencies, own_tests
 from gpuscan.stats import SCORE_DTYPE
-from gpuscan.stats.cell_sums import SIZE, SQUARES, SUM
+from gpuscan.stats.cell_sums import SIZE, SQUARES, SUM, add_rows
 from gpuscan.stats.refit import NOTES, REFIT_DTYPE, Refitter
 from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats
 
@@ -25,6 +26,7 @@ FIT_DTYPE = np.dtype([*REFIT_DTYPE.descr, ("R2", "f8"), ("PATTERN", "i2")])
 
 _BATCH_CALLS = 2**22
 _TIE = 1e-12
+_ROW_PATTERNS = ["".join(cells) for cells in product(".LH", repeat=GENOTYPES)]
 _COPIES = np.divmod(np.arange(PAIR_CELLS), GENOTYPES)
 
 
@@ -72,7 +74,7 @@ def annotated_rows(
     refit, robust, beta, se = (
         np.where(untested, np.nan, fits[name]) for name in ("REFIT_LOG10P", "ROBUST_LOG10P", "BETA", "SE")
     )
-    judged = np.minimum(hits["INT_LOG10P"], refit if cohort.trait.binary else np.minimum(refit, robust))
+    judged = np.minimum(refit, refit if cohort.trait.binary else robust)
 
     chromosome, names = described["CHR"].factorize()
     position = described["POS"].to_numpy()
@@ -132,15 +134,15 @@ def _r_squared(sizes: Floats) -> Floats:
 
 def _pattern(sums: Floats, exact: bool) -> NDArray[np.int64]:
     """0 for an empty cell, 1 for a low one and 2 for a high one, by the rule of `stats.joint.t_squared`."""
-    n, total, squares = (sum(sums[:, :, each].T)[:, None] for each in (SIZE, SUM, SQUARES))
+    n, total, squares = (add_rows(sums[:, :, each].T)[:, None] for each in (SIZE, SUM, SQUARES))
     sizes = sums[:, :, SIZE]
     high = sums[:, :, SUM] * n - sizes * total > (0 if exact else _TIE) * np.sqrt(squares * n) * sizes
-    return np.asarray(((sizes > 0) * (1 + high)) @ 3 ** np.arange(PAIR_CELLS))
+    return np.asarray(((sizes > 0) * (1 + high)) @ 3 ** np.arange(PAIR_CELLS)[::-1])
 
 
 def _pattern_text(digits: int) -> str:
-    cells = "".join(".LH"[digits // 3**cell % 3] for cell in range(PAIR_CELLS))
-    return "/".join(cells[start : start + GENOTYPES] for start in range(0, PAIR_CELLS, GENOTYPES))
+    first, rest = divmod(digits, len(_ROW_PATTERNS) ** 2)
+    return "/".join([_ROW_PATTERNS[row] for row in (first, *divmod(rest, len(_ROW_PATTERNS)))])
 
 
 def _flags_text(bits: int) -> str:

@@ -21,10 +21,10 @@ MAX_CLUMPED = 100_000
 # These keep the work in proportion to the SNPs, however dense they are. The search in each direction ends
 # after so many listed SNPs in a row that are not correlated with the lead, or so many in all.
 PATIENCE, REACH = 25, 2_000
-LD_SAMPLES = 4_096
+LD_SAMPLES = 2_048
 """In a larger cohort, r2 comes from evenly spread runs of samples, at least about so many in all."""
 
-_BATCH_CALLS = 2**26
+_BATCH_CALLS = 2**22
 Words = NDArray[np.int64]
 
 
@@ -73,13 +73,12 @@ def _assign(
     position = described["POS"].to_numpy()
     chosen = _as_words(chosen_calls(cohort.sample_index, cohort.genotypes.n_samples)[None])[0]
     used = np.flatnonzero(chosen)[:: max(cohort.n_samples // LD_SAMPLES, 1)]
-    words = np.concatenate(
-        spread(
-            lambda batch: _as_words(read_calls(cohort, batch)).take(used, axis=1),
-            batches_of(snps, cohort, calls=_BATCH_CALLS),
-            threads,
-        )
-    )
+    words = np.empty((len(snps), len(used)), np.int64)
+
+    def read(batch: Positions) -> None:
+        words[batch] = _as_words(read_calls(cohort, snps[batch])).take(used, axis=1)
+
+    spread(read, batches_of(np.arange(len(snps)), cohort, calls=_BATCH_CALLS), threads)
     lead = np.full(len(snps), -1)
 
     def clump(members: Positions) -> None:

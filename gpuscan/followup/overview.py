@@ -1,6 +1,5 @@
 """The entries of OUT.json that the summary and the report are drawn from. None tells of a single sample."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,19 +14,16 @@ from gpuscan.stats.cell_sums import CellSummer
 from gpuscan.stats.tables import GENOTYPES, Floats
 
 TOP_PAIRS = 12
-HIGH_INFLATION = 1.1
-_PAIRS_TO_JUDGE_INFLATION = 5_000  # the factor's standard error is 2.3 / sqrt(pairs)
 
 
 def count_hits(
     joint: pd.DataFrame, interaction: pd.DataFrame, loci: pd.DataFrame, threshold: float
 ) -> dict[str, Any]:
+    reaching = interaction["INT_LOG10P"] >= threshold
     return {
         "joint": {"listed": len(joint), "reaching": int((joint["LOG10P"] >= threshold).sum())},
-        "interaction": {
-            "listed": len(interaction),
-            "reaching": int((interaction["INT_LOG10P"] >= threshold).sum()),
-        },
+        "interaction": {"listed": len(interaction), "reaching": int(reaching.sum())},
+        "unconfirmed": int((reaching & (interaction["SIGNIFICANT"] == 0)).sum()),
         "significant": int(interaction["SIGNIFICANT"].sum()),
         "significant_loci": int(loci["SIGNIFICANT"].sum()),
         "clumped": min(len(interaction), MAX_CLUMPED),
@@ -60,6 +56,9 @@ def cell_tables(cohort: Cohort, pairs: Positions, *, least_cell: int = TINY_CELL
     means = totals / n
     df = n if trait.binary else np.where(n > 1, n - 1, np.nan)
     errors = np.sqrt(np.maximum(squares - totals * means, 0) / (n * df))
+    means += centre
+    hiding = ((counts > 0) & (counts < least_cell)).any(axis=(1, 2))
+    means[hiding], errors[hiding] = _blurred(means[hiding], errors[hiding])
     names = cohort.describe(snps, alleles=True).to_dict("records")
     return [
         {
@@ -68,58 +67,17 @@ def cell_tables(cohort: Cohort, pairs: Positions, *, least_cell: int = TINY_CELL
             "alleles1": [names[first]["A1"], names[first]["A2"]],
             "alleles2": [names[second]["A1"], names[second]["A2"]],
             "counts": counts[pair].astype(np.int64).tolist(),
-            "means": _with_nulls(means[pair] + centre),
+            "means": _with_nulls(means[pair]),
             "standard_errors": _with_nulls(errors[pair]),
         }
         for pair, (first, second) in enumerate(places.tolist())
     ]
 
 
-def cautions(record: Mapping[str, Any], joint: pd.DataFrame, loci: pd.DataFrame, *, raw: bool) -> list[str]:
-    """What to be wary of. `raw` says that a quantitative trait was not rank-normalised."""
-    hits, calibration = record["hits"], record["calibration"]
-    listed, reaching = hits["interaction"]["listed"], hits["interaction"]["reaching"]
-    flags = loci["FLAGS"][loci["SIGNIFICANT"] > 0]
-    leading_flags = joint["FLAGS"].head(1_000)
-    said = []
-    if calibration["pairs"] >= _PAIRS_TO_JUDGE_INFLATION and calibration["inflation"] > HIGH_INFLATION:
-        said.append(
-            f"Random pairs have an inflation factor of {calibration['inflation']:.2f}, so the p-values may be "
-            "too small. Relatives, population structure and sparse cells cause this: add principal "
-            "components with --covar, or raise --maf."
-        )
-    elif hits["significant"] and not record["covariates"]:
-        said.append(
-            "No covariates were given, and population structure can pass for an interaction. Repeat the scan "
-            "with principal components as --covar."
-        )
-    if raw:
-        said.append("The trait was not rank-normalised. Skew, outliers or its scale alone can make a hit.")
-    if reaching > hits["significant"]:
-        said.append(
-            f"Of the {reaching:,} interactions that reach the threshold in the scan, the refit does not "
-            f"confirm {reaching - hits['significant']:,}."
-        )
-    for pattern, reason in (
-        (
-            "close|correlated",
-            "the SNPs are close or correlated, so together they may tag one untyped variant",
-        ),
-        ("mean|variance", "a SNP has a strong effect of its own, which can pass for an interaction"),
-        ("tiny_cell", f"a cell has fewer than {TINY_CELL} samples"),
-    ):
-        if flagged := int(flags.str.contains(pattern).sum()):
-            said.append(f"In {flagged:,} of the {len(flags):,} significant pairs of loci, {reason}.")
-    if 2 * leading_flags.str.contains("mean").sum() > len(leading_flags):
-        said.append(
-            "Most of the best joint pairs hold a SNP with a strong effect of its own. That list is no "
-            "evidence of interaction."
-        )
-    if listed == reaching == record["options"]["top"] and listed < record["pairs_tested"]:
-        said.append("Every listed interaction reaches the threshold, so more may. --max-p lists them all.")
-    if hits["clumped"] < listed:
-        said.append(f"Only the first {hits['clumped']:,} interactions were clumped into loci.")
-    return said
+def _blurred(means: Floats, errors: Floats) -> tuple[Floats, Floats]:
+    """Round each mean to about its standard error, or the overall mean would give a hidden one away."""
+    step = np.ldexp(0.5, np.frexp(errors)[1])
+    return np.where(errors > 0, np.rint(means / step) * step, means), np.rint(8 * errors / step) * step / 8
 
 
 def _with_nulls(table: Floats) -> list[list[float | None]]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuscan.cohort import Cohort, Trait
 from gpuscan.engine import PairJob
-from gpuscan.engine.job import Found
+from gpuscan.engine.job import Cut, Found, Plan
 from gpuscan.engine.ranking import RANKED_BY
 from gpuscan.engine.runner import Runner
 from gpuscan.followup.extremes import NullMaxima
@@ -40,6 +40,14 @@ def null_trait(cohort: Cohort, seed: int, index: int) -> Trait:
 def null_hypothesis(cohort: Cohort) -> str:
     given = " once the covariates are allowed for" if cohort.covariates.shape[1] else ""
     return f"No SNP affects the trait, alone or with another{given}."
+
+
+@dataclass(frozen=True, eq=False)
+class FlooredJob(PairJob):
+    """A scan whose floor is higher than any cutoff that a pilot would find."""
+
+    def plan(self, cut: Cut) -> Plan:
+        return replace(super().plan(cut), pilots=())
 
 
 @dataclass(frozen=True)
@@ -80,9 +88,6 @@ class Permutations(Sequence[PairJob]):
         return math.log10(self.n_pairs / PAIRS_OVER_FLOOR) if worthwhile else -math.inf
 
     def _job(self, index: int, floor: float) -> PairJob:
-        return replace(
-            self.scan,
-            goal=replace(self.scan.goal, top=1, floors=(floor, floor)),
-            trait=null_trait(self.scan.cohort, self.seed, index),
-            title="Permutations",
-        )
+        scan = self.scan if floor == -math.inf else FlooredJob(**vars(self.scan))
+        goal = replace(scan.goal, top=1, floors=(floor, floor))
+        return replace(scan, goal=goal, trait=null_trait(scan.cohort, self.seed, index), title="Permutations")

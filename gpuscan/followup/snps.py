@@ -1,7 +1,6 @@
 """Single SNPs: their frequencies, and their own effects on the trait's mean and variance."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from gpuscan.cohort.hardy_weinberg import hardy_weinberg_p
 from gpuscan.followup.batches import Positions, batches_of, read_calls, spread
 from gpuscan.io.genotypes import HET, HOM_A1, MISSING
 from gpuscan.stats import Tables, score_tables
-from gpuscan.stats.cell_sums import SIZE, SQUARES, SUM, CellSummer
+from gpuscan.stats.cell_sums import SIZE, SQUARES, SUM, CellSummer, add_rows
 from gpuscan.stats.joint import RESIDUAL_FLOOR
 from gpuscan.stats.tables import GENOTYPES, Floats
 from gpuscan.stats.tails import chi2_log10p, ratio_log10p
@@ -87,9 +86,7 @@ def _likelihood_ratio(sums: Floats, expected: Floats | None) -> Floats:
         return np.pad(by_genotype[:, :, None], ((0, 0), (0, 0), (0, GENOTYPES - 1)))
 
     counts, cases = (as_table(sums[:, :, each]).astype(np.int32) for each in (SIZE, SUM))
-    tables = Tables(counts, cases)
-    if expected is not None:
-        tables = replace(tables, expected=as_table(expected[:, :, SUM]))
+    tables = Tables(counts, cases, expected=None if expected is None else as_table(expected[:, :, SUM]))
     log10p: Floats = score_tables(tables, min_n=0)[1]["LOG10P"]
     return log10p
 
@@ -97,18 +94,18 @@ def _likelihood_ratio(sums: Floats, expected: Floats | None) -> Floats:
 def _mean_and_variance_tests(sums: Floats, kurtosis: float) -> Floats:
     """The F test of equal means, and Bartlett's of equal variances among the genotypes that are not tiny."""
     sizes, totals, squares = sums[:, :, SIZE].T, sums[:, :, SUM].T, sums[:, :, SQUARES].T
-    n, groups = sum(sizes), sum(sizes > 0).astype(np.float64)
+    n, groups = add_rows(sizes), add_rows(sizes > 0)
     means = totals / np.maximum(sizes, 1)
-    between = sum(sizes * np.square(means - sum(totals) / n))
-    floor = RESIDUAL_FLOOR * sum(squares)
+    between = add_rows(sizes * np.square(means - add_rows(totals) / n))
+    floor = RESIDUAL_FLOOR * add_rows(squares)
     within = np.maximum(squares - totals * means, floor)
-    own = ratio_log10p(between / sum(within), groups - 1, np.where(n > groups, n - groups, np.nan))
+    own = ratio_log10p(between / add_rows(within), groups - 1, np.where(n > groups, n - groups, np.nan))
 
     used = sizes >= TINY_CELL
     dfs = np.where(used, sizes - 1, 0)
-    pooled, df = sum(used * within) / sum(dfs), sum(used) - 1.0
-    statistic = sum(np.where(used, dfs * np.log(pooled * dfs / within), 0))
-    small_sample = 1 + (sum(np.where(used, 1 / dfs, 0)) - 1 / sum(dfs)) / (3 * df)
+    pooled, df = add_rows(used * within) / add_rows(dfs), add_rows(used) - 1.0
+    statistic = add_rows(np.where(used, dfs * np.log(pooled * dfs / within), 0))
+    small_sample = 1 + (add_rows(np.where(used, 1 / dfs, 0)) - 1 / add_rows(dfs)) / (3 * df)
     # Heavy tails make variances vary more (Box 1953).
     heavy_tails = (max(kurtosis, _LEAST_KURTOSIS) - 1) / 2
     scaled = np.maximum(statistic, 0) / (small_sample * heavy_tails)

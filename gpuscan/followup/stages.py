@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,9 @@ from gpuscan.engine import PairScope
 from gpuscan.engine.ranking import Hits
 from gpuscan.followup import overview
 from gpuscan.followup.annotate import annotated_rows, fit_pairs
-from gpuscan.followup.batches import Positions, pairs_of
+from gpuscan.followup.batches import pairs_of
 from gpuscan.followup.calibration import calibration
+from gpuscan.followup.cautions import cautions
 from gpuscan.followup.extremes import NullMaxima
 from gpuscan.followup.loci import find_loci
 from gpuscan.followup.permutations import null_hypothesis
@@ -26,19 +28,13 @@ if TYPE_CHECKING:
     from gpuscan.methods.run import Run
 
 
-@dataclass(frozen=True)
-class FollowUp:
-    """The annotated lists and the loci, and what it takes to make the table of SNPs later."""
+class FollowUp(NamedTuple):
+    """The annotated lists and the loci. The table of SNPs takes a pass over all of them, so it waits."""
 
     joint: pd.DataFrame
     interaction: pd.DataFrame
     loci: pd.DataFrame
-    cohort: Cohort
-    hits: dict[str, Positions]
-    threads: int
-
-    def snps(self) -> pd.DataFrame:
-        return snp_table(self.cohort, self.hits, self.threads)
+    make_snps: Callable[[], pd.DataFrame]
 
 
 def follow_up(run: Run, scope: PairScope, lists: tuple[Hits, ...], nulls: list[NullMaxima]) -> FollowUp:
@@ -74,12 +70,11 @@ def follow_up(run: Run, scope: PairScope, lists: tuple[Hits, ...], nulls: list[N
             "top_pairs": overview.cell_tables(cohort, leads[: overview.TOP_PAIRS]),
             "permutations": _permutation_record(cohort, *nulls) if nulls else None,
         }
-        raw = inputs.transform == "none" and not cohort.trait.binary
-        record["cautions"] = overview.cautions(run.provenance(), joint, loci, raw=raw)
+        record["cautions"] = cautions(run.provenance(), cohort, joint, loci, leads, threads)
 
     significant = pairs[n_joint:][interaction["SIGNIFICANT"].to_numpy() > 0]
     counted = {"JOINT_HITS": pairs[:n_joint], "INT_HITS": pairs[n_joint:], "SIGNIFICANT_HITS": significant}
-    return FollowUp(joint, interaction, loci, cohort, counted, threads)
+    return FollowUp(joint, interaction, loci, partial(snp_table, cohort, counted, threads))
 
 
 def _with_family_wise_p(rows: pd.DataFrame, joint: NullMaxima, interaction: NullMaxima) -> pd.DataFrame:

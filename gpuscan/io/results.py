@@ -10,7 +10,7 @@ import pandas as pd
 
 MISSING = "NA"
 _ROWS_AT_ONCE = 20_000
-_TEXT_COLUMN = re.compile(r"(CHR|SNP)\d*|A[12](_\d)?|PATTERN|FLAGS|REFIT_NOTE")
+_TEXT_COLUMN = re.compile(r"(CHR|SNP)\d*|A[12](_\d)?|PATTERN|FLAGS|REFIT_NOTE|SNPS|GENOTYPES|[FI]ID")
 _NEEDS_QUOTES = re.compile(r'["\t\r\n]')
 
 

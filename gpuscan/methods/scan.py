@@ -55,8 +55,8 @@ def scan(genotypes: Any, *, out: str | os.PathLike[str] | None = None, **options
         job, n_pairs = _plan(run, lists, after)
         hits, nulls = _search(run, job, n_pairs, after.permutations or 0)
         if after.follow_up:
-            followed = follow_up(run, job.scope, hits, nulls)
-            result = ScanResult(followed.joint, followed.interaction, run.provenance(), followed)
+            joint, interaction, loci, make_snps = follow_up(run, job.scope, hits, nulls)
+            result = ScanResult(joint, interaction, run.provenance(), loci, make_snps)
         else:
             joint, interaction = (plain_rows(run.cohort, each) for each in hits)
             result = ScanResult(joint, interaction, run.provenance())

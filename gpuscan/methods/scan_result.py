@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
 from gpuscan.errors import InputError
 from gpuscan.methods.scan_summary import summarise
 
-if TYPE_CHECKING:
-    from gpuscan.followup.stages import FollowUp
+Part = TypeVar("Part")
 
 
 @dataclass(eq=False, repr=False)
@@ -22,30 +22,37 @@ class ScanResult:
     joint: pd.DataFrame
     interaction: pd.DataFrame
     provenance: dict[str, Any]
-    _follow_up: FollowUp | None = None
+    _loci: pd.DataFrame | None = None
+    _make_snps: Callable[[], pd.DataFrame] | None = None
 
     @property
     def loci(self) -> pd.DataFrame:
         """The interaction list, clumped into pairs of loci."""
-        return self._followed("loci").loci
+        return _required(self._loci, "loci")
 
     @cached_property
     def snps(self) -> pd.DataFrame:
         """Each SNP's QC figures, own tests and hits. Its first use reads the genotypes once more."""
-        return self._followed("table of SNPs").snps()
+        return _required(self._make_snps, "table of SNPs")()
 
     @cached_property
     def html(self) -> str:
         """The report, as one self-contained page."""
         from gpuscan.plots.page import render
 
-        return render(self.provenance, self.joint, self.interaction, self._followed("report").loci)
+        return render(self.provenance, self.joint, self.interaction, _required(self._loci, "report"))
 
-    def _followed(self, wanted: str) -> FollowUp:
-        if self._follow_up is None:
-            raise InputError(f"A scan with follow_up=False has no {wanted}. Repeat it without that option.")
-        return self._follow_up
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the table of SNPs, and not the samples' data that it is made from."""
+        if self._make_snps is None:
+            return vars(self)
+        return vars(self) | {"snps": self.snps, "_make_snps": None}
 
     def __repr__(self) -> str:
-        loci = None if self._follow_up is None else self.loci
-        return summarise(self.provenance, self.joint, self.interaction, loci)
+        return summarise(self.provenance, self.joint, self.interaction, self._loci)
+
+
+def _required(part: Part | None, name: str) -> Part:
+    if part is None:
+        raise InputError(f"A scan with follow_up=False has no {name}. Repeat it without that option.")
+    return part

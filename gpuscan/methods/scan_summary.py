@@ -27,7 +27,8 @@ def summarise(
         return "\n\n".join([*parts, "The pairs were not refitted, so none is called significant."])
     checks = [_inflation(record["calibration"]), _permutations(record["permutations"])]
     notes = [*filter(None, checks), *(f"Caution: {caution}" for caution in record["cautions"])]
-    lines = "\n".join(textwrap.fill(note, _WIDTH, subsequent_indent="  ") for note in notes)
+    wrapper = textwrap.TextWrapper(_WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+    lines = "\n".join(map(wrapper.fill, notes))
     return "\n\n".join([*parts, _verdict(record, loci), lines])
 
 

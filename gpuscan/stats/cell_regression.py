@@ -28,7 +28,7 @@ DESIGNS = np.concatenate(
 The last four are the product model; centring the allele counts leaves the product's coefficient as it is."""
 
 VARIANCE_PRIOR_DF = 4.0
-"""A genotype's variance is shrunk to the pooled one, as if by this many samples, so that few cannot set it."""
+"""A genotype's variance is shrunk to the pooled one, as if by so many samples, so that few cannot set it."""
 
 _REDUNDANT = 1e-9
 _CONSTANT = 1e-12
@@ -122,7 +122,7 @@ def _residual(work: Floats, c: int, last: int) -> float:
 
 @table_jit
 def _variance_weights(moments: Floats, design: Floats, work: Floats, pooled: float, weights: Floats) -> None:
-    """Weight each cell by the inverse of its two genotypes' relative residual variances, from a solved fit."""
+    """Weight each cell by the inverse of its genotypes' relative residual variances, from a solved fit."""
     c = moments.shape[1] - 2
     coefficients, squares, dfs = work[-1], work[-2], work[-3]
     n = cells = 0.0

@@ -3,6 +3,8 @@
 Genotypes are in the order of 0, 1 and 2 copies of A1, and a pair's cell is 3 x the first's + the second's.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -38,10 +40,10 @@ class CellSummer:
 
     def of_pairs(self, calls: Calls, pairs: NDArray[np.int64]) -> Floats:
         """Return [pairs, 9 cells, 3 sums] for pairs[P, 2] of rows of `calls`."""
-        sums = np.empty((len(pairs), PAIR_CELLS, 3))
+        sums = np.empty((len(pairs), GENOTYPES, GENOTYPES, 3))
         pairs = np.ascontiguousarray(pairs, np.int64)
         _sum_pairs(read_only(calls), pairs, self._chosen, self._values, np.empty_like(self._chosen), sums)
-        return sums
+        return sums.reshape(-1, PAIR_CELLS, 3)
 
 
 def chosen_calls(columns: NDArray[np.int64], n_columns: int) -> Calls:
@@ -49,6 +51,11 @@ def chosen_calls(columns: NDArray[np.int64], n_columns: int) -> Calls:
     chosen = np.zeros((1, n_columns), np.uint8)
     chosen[0, columns] = 1
     return np.asarray(pack_codes(chosen)[0])
+
+
+def add_rows(rows: NDArray[Any]) -> Floats:
+    """Add a few rows in order. NumPy's own sum picks its order by the array's shape, so by the batch."""
+    return np.asarray(sum(rows), np.float64)
 
 
 def read_only(calls: Calls) -> Calls:
@@ -59,8 +66,8 @@ def read_only(calls: Calls) -> Calls:
 
 
 @lanes_jit
-def _sum_genotypes(calls: Calls, chosen: Calls, values: Floats, sums: Floats, first: int) -> None:
-    """Fill three rows of `sums` from `first` on. `chosen` has the low bit of each wanted call set."""
+def _sum_genotypes(calls: Calls, chosen: Calls, values: Floats, sums: Floats) -> None:
+    """Fill three rows of `sums`. `chosen` has the low bit of each wanted call set."""
     n0 = n1 = n2 = sum0 = sum1 = sum2 = squares0 = squares1 = squares2 = 0.0
     for place in range(4):
         shift = 2 * place
@@ -75,15 +82,15 @@ def _sum_genotypes(calls: Calls, chosen: Calls, values: Floats, sums: Floats, fi
                 n1, sum1, squares1 = n1 + 1.0, sum1 + value, squares1 + square
             if code == HOM_A1:
                 n2, sum2, squares2 = n2 + 1.0, sum2 + value, squares2 + square
-    sums[first, SIZE], sums[first, SUM], sums[first, SQUARES] = n0, sum0, squares0
-    sums[first + 1, SIZE], sums[first + 1, SUM], sums[first + 1, SQUARES] = n1, sum1, squares1
-    sums[first + 2, SIZE], sums[first + 2, SUM], sums[first + 2, SQUARES] = n2, sum2, squares2
+    sums[0, SIZE], sums[0, SUM], sums[0, SQUARES] = n0, sum0, squares0
+    sums[1, SIZE], sums[1, SUM], sums[1, SQUARES] = n1, sum1, squares1
+    sums[2, SIZE], sums[2, SUM], sums[2, SQUARES] = n2, sum2, squares2
 
 
 @table_jit
 def _sum_snps(calls: Calls, chosen: Calls, values: Floats, sums: Floats) -> None:
     for snp in range(len(calls)):
-        _sum_genotypes(calls[snp], chosen, values, sums[snp], np.int64(0))
+        _sum_genotypes(calls[snp], chosen, values, sums[snp])
 
 
 @table_jit
@@ -97,4 +104,4 @@ def _sum_pairs(
             for byte in range(len(first)):
                 differs = first[byte] ^ pattern
                 in_row[byte] = chosen[byte] & ~(differs | differs >> 1)
-            _sum_genotypes(second, in_row, values, sums[pair], GENOTYPES * copies)
+            _sum_genotypes(second, in_row, values, sums[pair, copies])

@@ -67,7 +67,7 @@ class Refitter:
         more = [response]
         if trait.binary:
             expected = logistic_probabilities(response, covariates)
-            # Where the covariates alone settle the outcome, as in a batch of controls, a sample tells nothing.
+            # Where the covariates alone settle the outcome, as in a batch of controls, samples tell nothing.
             informative = np.abs(response - expected) > 2 * PROBABILITY_MARGIN
             if informative.any():
                 response, expected = response[informative], expected[informative]

@@ -1,6 +1,6 @@
 """The refits that need rows of data: any with covariates, and logistic ones, by Newton's method.
 
-`rows` is [variables, observations], sorted by cell, and cell i is the columns from starts[i] to starts[i + 1].
+`rows` is [variables, observations], sorted by cell: cell i is the columns from starts[i] to starts[i + 1].
 An observation is one sample or, without covariates, a whole cell.
 """
 
@@ -159,7 +159,7 @@ def _newton(
             rows[LOG_ODDS, k] += length * rows[STEP, k]
         change += length * work[-1, c + len(design) - 1]
         if longest < tolerance:
-            return change
+            return float(change)
     return math.nan
 
 
@@ -180,7 +180,7 @@ def _deviance(rows: Floats, starts: Integers, included: Floats) -> float:
 
 @table_jit
 def _restart(rows: Floats, starts: Integers, classes: Floats) -> None:
-    """Go back to the model without SNPs. `classes` gets each cell's cases, controls and whether it has any."""
+    """Go back to the model without SNPs. `classes` gets each cell's cases, controls and a 1 if it has any."""
     for cell in range(PAIR_CELLS):
         cases = controls = 0.0
         for k in range(starts[cell], starts[cell + 1]):
@@ -218,7 +218,7 @@ def _genotypic_test(
     work: Floats,
     result: Floats,
 ) -> None:
-    """The likelihood ratio. A cell that a model fits exactly, at infinite log odds, adds no deviance to it."""
+    """The likelihood ratio. A cell that a model fits exactly, at infinite log odds, adds no deviance."""
     _restart(rows, starts, classes)
     cases, controls, included = classes[0], classes[1], classes[2]
     _linearise(rows, starts, included, moments)

@@ -13,7 +13,7 @@ COMMAND = Command(
             "--out",
             "out",
             "OUT",
-            "write OUT.joint.tsv, OUT.interaction.tsv, OUT.loci.tsv, OUT.snps.tsv, OUT.html, OUT.log and OUT.json",
+            "write OUT.joint.tsv, .interaction.tsv, .loci.tsv, .snps.tsv, .html, .log and .json",
         ),
     ),
     {

@@ -1,0 +1,45 @@
+"""Simulated cohorts for the trust_*.py scripts, and their common flags."""
+
+import argparse
+import logging
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit
+
+import gpuscan
+
+
+def parse(description: str, **defaults: int) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
+    for name, default in {**defaults, "seed": 0, "threads": 1}.items():
+        parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
+    logging.getLogger("gpuscan").setLevel(logging.ERROR)
+    return parser.parse_args()
+
+
+def scan(calls: np.ndarray, args: argparse.Namespace, **options) -> gpuscan.ScanResult:
+    return gpuscan.scan(calls, threads=args.threads, **options)
+
+
+def draw_calls(rng: np.random.Generator, frequencies: np.ndarray, n_samples: int) -> np.ndarray:
+    """Calls[samples, SNPs] in Hardy-Weinberg proportions."""
+    draws = rng.random((2, n_samples, len(frequencies)), np.float32) < frequencies.astype(np.float32)
+    return draws.sum(axis=0, dtype=np.int8)
+
+
+def drifted(rng: np.random.Generator, frequencies: np.ndarray, fst: float) -> np.ndarray:
+    """One population's frequencies, by the model of Balding and Nichols."""
+    return rng.beta(frequencies * (1 - fst) / fst, (1 - frequencies) * (1 - fst) / fst)
+
+
+def draw_cases(rng: np.random.Generator, log_odds: np.ndarray, share: float) -> np.ndarray:
+    """Cases, with the intercept that gives about this share of them."""
+    intercept = brentq(lambda shift: expit(log_odds + shift).mean() - share, -30, 30)
+    return (rng.random(len(log_odds)) < expit(log_odds + intercept)).astype(int)
+
+
+def percent(outcomes) -> str:
+    """A share with its standard error."""
+    share = np.mean(outcomes)
+    return f"{100 * share:.1f} ± {100 * np.sqrt(share * (1 - share) / len(outcomes)):.1f}"

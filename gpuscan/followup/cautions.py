@@ -1,0 +1,119 @@
+"""What to be wary of in a run, as sentences for the summary and the report."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpuscan.cohort import Cohort
+from gpuscan.followup.annotate import UNPLACED
+from gpuscan.followup.batches import Positions
+from gpuscan.followup.overview import TOP_PAIRS
+from gpuscan.followup.snps import TINY_CELL, bonferroni_log10p, own_tests
+
+LOW_INFLATION, HIGH_INFLATION = 0.8, 1.1
+NEARBY_MB = 10
+_PAIRS_TO_JUDGE_INFLATION = 5_000  # the factor's standard error is 2.3 / sqrt(pairs)
+_BEST_JOINT_PAIRS = 1_000
+_MEANINGS = {
+    "close|correlated": "the SNPs are close or correlated, so together they may tag one untyped variant",
+    "mean|variance": "a SNP has a strong effect of its own, which can pass for an interaction",
+    "tiny_cell": f"a cell has fewer than {TINY_CELL} samples",
+}
+
+
+def cautions(
+    record: Mapping[str, Any],
+    cohort: Cohort,
+    joint: pd.DataFrame,
+    loci: pd.DataFrame,
+    leads: Positions,
+    threads: int,
+) -> list[str]:
+    """`leads` are the pairs of the rows of `loci`."""
+    significant = loci["SIGNIFICANT"].to_numpy() > 0
+    return [
+        *_of_the_model(record),
+        *_of_flags(loci["FLAGS"][significant], joint["FLAGS"].head(_BEST_JOINT_PAIRS)),
+        *_of_strong_neighbours(cohort, leads[significant][:TOP_PAIRS], threads),
+        *_of_the_lists(record),
+    ]
+
+
+def _of_the_model(record: Mapping[str, Any]) -> Iterator[str]:
+    calibration, adjusted = record["calibration"], bool(record["covariates"])
+    inflation = calibration["inflation"] if calibration["pairs"] >= _PAIRS_TO_JUDGE_INFLATION else 1.0
+    measured = f"Random pairs have an inflation factor of {inflation:.2f}"
+    if inflation > HIGH_INFLATION:
+        yield (
+            f"{measured}, so p-values may be too small. Relatives, population structure and sparse cells "
+            f"cause this: add {'more ' * adjusted}principal components with --covar, or raise --maf."
+        )
+    elif inflation < LOW_INFLATION and adjusted:
+        yield f"{measured}. Strong covariates or sparse cells make the scan too cautious; go by the refit."
+    elif record["hits"]["significant"] and not adjusted:
+        yield (
+            "No covariates were given, and population structure can pass for an interaction. Repeat the scan "
+            "with principal components as --covar."
+        )
+    if record["options"]["transform"] == "none" and not record["trait"]["binary"]:
+        yield "The trait was not rank-normalised. Skew, outliers or its scale alone can make a hit."
+
+
+def _of_flags(significant: "pd.Series[str]", joint: "pd.Series[str]") -> Iterator[str]:
+    for pattern, meaning in _MEANINGS.items():
+        if flagged := int(significant.str.contains(pattern).sum()):
+            yield f"In {flagged:,} of {len(significant):,} significant pairs of loci, {meaning}."
+    if 2 * joint.str.contains("mean").sum() > len(joint):
+        yield (
+            "Most of the best joint pairs hold a SNP with a strong effect of its own. That list is no "
+            "evidence of interaction."
+        )
+
+
+def _of_strong_neighbours(cohort: Cohort, pairs: Positions, threads: int) -> Iterator[str]:
+    """Two SNPs can tag a third one's effect between them, while neither shows much of its own."""
+    if not len(pairs) or not cohort.genotypes.has_positions:
+        return
+    variants = cohort.describe(np.arange(cohort.n_variants))
+    chromosome, names = variants["CHR"].factorize()
+    position, placed = variants["POS"].to_numpy(), (names != UNPLACED)[chromosome]
+
+    def around(snp: int) -> Positions:
+        linked = np.flatnonzero(placed & (chromosome == chromosome[snp]))
+        return linked[np.abs(position[linked] - position[snp]) <= NEARBY_MB * 1_000_000]
+
+    nearby = [np.setdiff1d(np.r_[around(pair[0]), around(pair[1])], pair) for pair in pairs]
+    tested = np.unique(np.concatenate(nearby))
+    own = np.zeros(cohort.n_variants)
+    own[tested] = np.nan_to_num(own_tests(cohort, tested, threads)[0])
+    strong = bonferroni_log10p(cohort.n_variants)
+    suspects = [
+        (*pair, snps[own[snps].argmax()])
+        for pair, snps in zip(pairs, nearby, strict=True)
+        if (own[snps] >= strong).any()
+    ]
+    if suspects:
+        first, second, neighbour = variants["SNP"].take(list(suspects[0]))
+        command = shlex.join(["gpuscan", "pair", first, second, "--condition", neighbour])
+        yield (
+            f"For {len(suspects)} of the best {len(pairs)} significant pairs of loci, a third SNP within "
+            f"{NEARBY_MB} Mb has a strong effect of its own, which the pair may only be tagging. See what is "
+            f"left of the best with: {command}"
+        )
+
+
+def _of_the_lists(record: Mapping[str, Any]) -> Iterator[str]:
+    hits = record["hits"]
+    listed, reaching = hits["interaction"]["listed"], hits["interaction"]["reaching"]
+    if hits["unconfirmed"]:
+        yield (
+            f"The refit does not confirm {hits['unconfirmed']:,} of the {reaching:,} interactions that reach "
+            "the threshold in the scan."
+        )
+    if listed == reaching == record["options"]["top"] and listed < record["pairs_tested"]:
+        yield "Every listed interaction reaches the threshold, so more may. --max-p lists them all."
+    if hits["clumped"] < listed:
+        yield f"Only the first {hits['clumped']:,} interactions were clumped into loci."
