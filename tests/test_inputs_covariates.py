@@ -138,6 +138,15 @@ def test_missing_covariates_drop_their_samples_before_the_transform(prefix, save
     assert cohort.trait.unadjusted.mean() == pytest.approx(0)
 
 
+def test_spellings_of_one_category_are_merged(prefix, saved, caplog):
+    spellings = ["Zürich", "zürich.", "Zu\u0308rich", "ZÜRICH\u200b", "Aa", "AA", "Aa", "AA"]
+    people = PEOPLE[["IID"]].assign(site=spellings * 15)
+    people.loc[0, "site"] = "Zurch"
+    cohort = load(prefix, covar=saved(people))
+    assert sorted(cohort.covariates.sum(axis=0)) == [1, 30, 59]
+    assert "only one sample is in each of 'Zurch'" in caplog.text
+
+
 def test_redundant_covariates_are_dropped_and_named(prefix, saved, caplog):
     male = np.arange(N) % 2
     people = PEOPLE[["IID", "PC1"]].assign(male=male, female=1 - male, year=2020.1, lab="x")

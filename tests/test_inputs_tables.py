@@ -2,10 +2,13 @@
 
 import gzip
 import logging
+import tracemalloc
 
 import numpy as np
 import pytest
 from input_files import load, random_counts, refusal, write_fileset
+
+from gpuscan.io.genotypes import PackedGenotypes
 
 VALUES = [1.5, -2.25, 1234.5, np.nan, 0.125, 7.0]
 CLEAN = "FID IID y\nf0 s0 1.5\nf1 s1 -2.25\nf2 s2 1234.5\nf3 s3 NA\nf4 s4 0.125\nf5 s5 7\n"
@@ -172,6 +175,22 @@ def test_an_iid_that_two_families_share_needs_its_fid(tmp_path, table):
 def test_refusals_name_the_file_place_and_cause(prefix, table, content, fragments):
     message = refusal(prefix, pheno=table(content))
     assert [part for part in ["table.txt", *fragments] if part not in message] == [], message
+
+
+def test_a_long_table_is_joined_in_little_memory(table):
+    n = 70_000  # several batches
+    ids = {"FID": ["0"] * n, "IID": [f"s{i}" for i in range(n)]}
+    genotypes = PackedGenotypes(np.full((2, n // 4), 0b11100000, np.uint8), n, ids)
+    path = table("IID y\n" + "".join(f"s{i} {i}\n" for i in range(n)[::-1]))
+    load(random_counts(6, 9), pheno=VALUES)  # the compiler's own memory is not the table's
+    tracemalloc.start()
+    try:
+        cohort = load(genotypes, pheno=path)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_array_equal(cohort.trait.raw, np.arange(n))
+    assert peak < 200 * n
 
 
 def test_absent_file(prefix, tmp_path):

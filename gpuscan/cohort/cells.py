@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,7 @@ log = logging.getLogger("gpuscan")
 
 # Whole numbers with at most this many values are taken for the codes of classes, where classes are wanted.
 MAX_CODED_CLASSES = 10
+_LONGEST_CASED_CODE = 2  # the genotype Aa is not AA
 _PLINK_MISSING = -9.0
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 # Such as 12%, $5, 1 234,5, (3.2), <0.2 or a date: digits, and no letter.
@@ -121,11 +123,20 @@ def _refuse_garbled_numbers(column: Column, is_word: NDArray[np.bool_], has_numb
 
 
 def _as_labels(column: Column, present: NDArray[np.bool_]) -> Variable:
+    """Spellings of one label, such as North and north, go by the first of them in the alphabet."""
     cells = column.cells[present]
-    places = {label: place for place, label in enumerate(sorted(set(cells)))}
+    spellings = sorted(set(cells))
+    firsts: dict[str, tuple[int, str]] = {}
+    places = {text: firsts.setdefault(_label_key(text), (len(firsts), text))[0] for text in spellings}
     values = np.full(len(present), np.nan)
     values[present] = np.fromiter(map(places.__getitem__, cells), np.float64, len(cells))
-    return Variable(column.name, column.source, values, tuple(places))
+    return Variable(column.name, column.source, values, tuple(text for _, text in firsts.values()))
+
+
+def _label_key(label: str) -> str:
+    visible = "".join(filter(str.isprintable, " ".join(unicodedata.normalize("NFKC", label).split())))
+    word = visible.rstrip(".")
+    return word.casefold() if len(word) > _LONGEST_CASED_CODE else word
 
 
 def _check_separators(column: Column, is_number: NDArray[np.bool_]) -> None:

@@ -18,6 +18,7 @@ from gpuscan.errors import InputError
 log = logging.getLogger("gpuscan")
 
 MAX_CATEGORIES = 500
+_NAMES_SHOWN = 15
 
 
 def decode_covariate(column: Column, missing_code: str | None) -> Variable:
@@ -40,6 +41,8 @@ def categories(variable: Variable, sample_index: NDArray[np.int64]) -> tuple[NDA
         )
     if len({label.casefold() for label in labels}) < len(labels):
         log.warning("%s has categories that differ only in letter case; they are kept apart.", variable.name)
+    if lone := [repr(labels[code]) for code in np.flatnonzero(np.bincount(codes) == 1)]:
+        log.warning("%s: only one sample is in each of %s. Check the spelling.", variable.name, _some(lone))
     return codes, labels
 
 
@@ -72,7 +75,7 @@ def adjust_trait(
             break
         if not informative.any() or np.ptp(trait.values[informative]) == 0:
             raise InputError(
-                f"The covariates of {covariates[0].source} ({', '.join(names[:12])}) predict {trait.name} "
+                f"The covariates of {covariates[0].source} ({_some(names)}) predict {trait.name} "
                 "perfectly, which leaves nothing for SNPs to explain. With --covar-name, leave out any that "
                 "is derived from the trait, and use far fewer covariates than samples."
             )
@@ -84,7 +87,7 @@ def adjust_trait(
     kept = tuple(name for name, is_needed in zip(names, needed, strict=True) if is_needed)
     for name in (name for name, is_needed in zip(names, needed, strict=True) if not is_needed):
         log.warning("Dropped the covariate %s, which is constant or follows from those before it.", name)
-    log.info("%s is adjusted for %d covariates: %s.", trait.name, len(kept), ", ".join(kept) or "none")
+    log.info("%s is adjusted for %d covariates: %s.", trait.name, len(kept), _some(kept))
     return adjusted, design, kept
 
 
@@ -104,6 +107,10 @@ def _design(
             columns.append(values)
             names.append(covariate.name)
     return np.array(columns, np.float64).T, names
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join([*names[:_NAMES_SHOWN], "..."] if len(names) > _NAMES_SHOWN else names) or "none"
 
 
 def _informative(trait: Trait) -> NDArray[np.bool_]:
