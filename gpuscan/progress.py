@@ -11,7 +11,7 @@ _LAYOUT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} elapsed, {remaining} left
 
 @contextmanager
 def progress_bar(
-    title: str, total: int, *, shown: bool | None, unit: str = "pairs"
+    title: str, total: int, *, shown: bool | None, unit: str = "pairs", done: int = 0
 ) -> Iterator[Callable[[int], None]]:
     """Yield a function that takes the number newly done. `shown=None` means on a terminal only."""
     on_terminal = sys.stderr.isatty()
@@ -21,6 +21,7 @@ def progress_bar(
     with tqdm(
         desc=title,
         total=total,
+        initial=done,
         unit=f" {unit}",
         unit_scale=True,
         bar_format=_LAYOUT,

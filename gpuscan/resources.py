@@ -1,7 +1,9 @@
 """The memory and disk space that a run can count on."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path, PurePosixPath
 
 import psutil
@@ -16,10 +18,40 @@ _CGROUP_FILES = {
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 }
 
+_cap: ContextVar[int | None] = ContextVar("memory_cap", default=None)
+_others: ContextVar[Callable[[], int]] = ContextVar("memory_of_workers", default=int)
+
+
+@contextmanager
+def memory_cap(limit: int | None) -> Iterator[None]:
+    """Have `free_memory` keep this process under a limit."""
+    token = _cap.set(limit)
+    try:
+        yield
+    finally:
+        _cap.reset(token)
+
+
+@contextmanager
+def counting_memory_of(workers: Callable[[], int]) -> Iterator[None]:
+    """Count what the workers of this process use against its cap."""
+    token = _others.set(workers)
+    try:
+        yield
+    finally:
+        _others.reset(token)
+
+
+def used_memory(pid: int | None = None) -> int:
+    """The resident bytes of a process, by default this one."""
+    return int(psutil.Process(pid).memory_info().rss)
+
 
 def free_memory() -> int:
-    """Bytes that this process can still take, within the limits of its job or container."""
-    return max(0, min([int(psutil.virtual_memory().available), *_cgroup_headrooms()]))
+    """Bytes that this process can still take, within --memory and the limits of its job or container."""
+    cap = _cap.get()
+    under_cap = [] if cap is None else [cap - used_memory() - _others.get()()]
+    return max(0, min([int(psutil.virtual_memory().available), *_cgroup_headrooms(), *under_cap]))
 
 
 def free_disk(folder: Path) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from gpuscan.io.source_kinds import Bfile, Pfile, Table, Vcf
 from gpuscan.options import ComputeOptions
-from gpuscan.scale_options import ScaleOptions
+from gpuscan.scale_options import PartOptions, ScaleOptions
 
 
 @dataclass(frozen=True)
@@ -53,5 +53,9 @@ GENOTYPE_FLAGS = (
     _genotypes("--table", "FILE", "genotypes and trait in the MDR program's text format", Table),
 )
 
-SEARCH_GROUPS: Mapping[str, type] = {"computing": ComputeOptions, "long runs and clusters": ScaleOptions}
+SEARCH_GROUPS: Mapping[str, type] = {
+    "computing": ComputeOptions,
+    "long runs and clusters": ScaleOptions,
+    "part of a run": PartOptions,
+}
 """The options of every command that runs jobs."""

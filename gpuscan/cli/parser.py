@@ -21,6 +21,11 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(**settings, argument_default=argparse.SUPPRESS, allow_abbrev=False)
 
     def error(self, message: str) -> NoReturn:
+        # A flag that takes several words takes those that follow it, too.
+        if self.usage and message.startswith(
+            "the following arguments are required: " + self.usage.split()[1]
+        ):
+            message += " (put them before the flags)"
         self.exit(EXIT_USAGE, f"gpuscan: error: {message}. See `{self.prog} --help`.\n")
 
 
@@ -60,6 +65,9 @@ def _add_flags(parser: argparse.ArgumentParser, command: Command) -> None:
         alternatives = parser.add_mutually_exclusive_group(required=paths[0].required)
         for path in paths:
             _add_path(alternatives, path, required=False)
+    if command.positionals:
+        words = " ".join(word.metavar + (" ..." if word.nargs else "") for word in command.positionals)
+        parser.usage = f"%(prog)s {words} [options]"
     for word in command.positionals:
         parser.add_argument(word.parameter, metavar=word.metavar, help=word.help, nargs=word.nargs)
     for title, options in command.groups.items():

@@ -36,8 +36,17 @@ def pack_block(cohort: Cohort, counter: Counter[Any], variants: NDArray[np.int64
 
 def counter_needs(cohort: Cohort, counter: Counter[Any]) -> Needs:
     """The needs of a job whose blocks come from `pack_block`."""
-    reading_bytes = packed_width(cohort.genotypes.n_samples)
-    return Needs(counter.block_size, reading_bytes=reading_bytes, max_threads=counter.max_threads)
+    size = counter.block_size
+    fixed = counter.working_bytes(1)
+    return Needs(
+        block_size=size,
+        variant_bytes=-(-counter.block_bytes(size) // size),
+        reading_bytes=packed_width(cohort.genotypes.n_samples),
+        working_bytes=(fixed, -(-(counter.working_bytes(size) - fixed) // size)),
+        device_bytes=counter.free_bytes(),
+        max_threads=counter.max_threads,
+        rate=counter.pairs_per_second,
+    )
 
 
 def pair_block_size(n_variants: int, cut: Cut) -> int:

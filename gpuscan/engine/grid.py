@@ -8,7 +8,11 @@ from itertools import accumulate
 from math import comb, isqrt
 from typing import Any, NamedTuple
 
-from gpuscan.engine.job import Task
+import numpy as np
+
+from gpuscan.engine.blocks import split_variants
+from gpuscan.engine.job import Cut, Plan, Task, share_of
+from gpuscan.engine.scope import Variants
 
 
 class Panel(NamedTuple):
@@ -33,11 +37,17 @@ class Panel(NamedTuple):
 
 
 class Grid(Sequence[Task]):
-    """Tasks over blocks of these `sizes`: `n_both` in both sets, `n_first` in the first, then the rest."""
+    """Tasks over blocks of these `sizes`, of which `height` can stay in memory.
 
-    def __init__(self, sizes: Sequence[int], n_both: int, n_first: int, height: int) -> None:
+    The first `n_both` blocks meet each other and all later ones. After `n_between` more, the next `n_first`
+    meet all that follow them.
+    """
+
+    def __init__(
+        self, sizes: Sequence[int], n_both: int, n_first: int, height: int, n_between: int = 0
+    ) -> None:
         self._sizes = sizes
-        both, first = range(n_both), range(n_both, n_both + n_first)
+        both, first = range(n_both), range(n_both + n_between, n_both + n_between + n_first)
         self._panels = [Panel(rows, range(rows.stop, len(sizes)), True) for rows in _cut(both, height)]
         self._panels += [Panel(rows, range(first.stop, len(sizes)), False) for rows in _cut(first, height)]
         lengths = (panel.n_within + len(panel.rows) * len(panel.columns) for panel in self._panels)
@@ -53,6 +63,24 @@ class Grid(Sequence[Task]):
         row, column = blocks = self._panels[panel].blocks(number - self._starts[panel])
         sizes = self._sizes
         return Task(blocks, comb(sizes[row], 2) if row == column else sizes[row] * sizes[column])
+
+
+def pair_plan(groups: Sequence[Variants], block_size: int, cut: Cut) -> Plan:
+    """The cut's share of the pairs within the first of three groups of variants and between any two.
+
+    As in PLINK, a share is a run of rows of the pairs' triangle, so it owes nothing to the blocks.
+    """
+    both, first, second = groups
+    partners = np.r_[sum(map(len, groups)) - 1 - np.arange(len(both)), np.full(len(first), len(second))]
+    rows = share_of(partners, cut.share)
+    start, stop = (max(edge - len(both), 0) for edge in (rows.start, rows.stop))
+    own, own_first = both[rows.start : rows.stop], first[start:stop]
+    between = np.sort(np.r_[both[rows.stop :], first[:start], first[stop:]])
+    parts = [split_variants(part, block_size) for part in (own, between, own_first, second)]
+    blocks = [block for part in parts for block in part]
+    height = len(blocks) if cut.resident is None else cut.resident // block_size
+    tasks = Grid(list(map(len, blocks)), len(parts[0]), len(parts[2]), max(height, 1), len(parts[1]))
+    return Plan(blocks, tasks, work=int(partners[rows.start : rows.stop].sum()), is_share=True)
 
 
 def _cut(blocks: range, height: int) -> list[range]:

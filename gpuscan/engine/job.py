@@ -19,6 +19,13 @@ Tool = TypeVar("Tool")
 Cutoffs = tuple[float, ...]
 """For each ranking, the sort key under which a row is of no interest."""
 
+Share = tuple[int, int]
+"""Part K of N, counting from 1."""
+WHOLE: Share = (1, 1)
+
+_COPIES_OF_ROWS = 6
+"""While a list is sorted, merged and saved."""
+
 
 class Task(NamedTuple):
     """A piece of a search that takes from milliseconds to a few seconds."""
@@ -40,6 +47,13 @@ class Plan:
     tasks: Sequence[Task]
     pilots: Sequence[Task] = ()
     """Small tasks that run first, one by one, to give the others cutoffs. The tasks cover their rows too."""
+    work: int | None = None
+    """The sum over the tasks, if it is known without visiting them."""
+    is_share: bool = False
+    """Whether the tasks are only the cut's share, drawn so that the shares add up however each is cut."""
+
+    def total_work(self) -> int:
+        return sum(task.work for task in self.tasks) if self.work is None else self.work
 
 
 class Cut(NamedTuple):
@@ -51,6 +65,16 @@ class Cut(NamedTuple):
     """How many threads in all the tasks should keep busy; 0 if the user chose the block size."""
     resident: int | None = None
     """How many variants can stay in memory while the others stream past; None if all can."""
+    share: Share = WHOLE
+    """A plan may ignore this. The runner then takes that share of its tasks."""
+
+
+def share_of(works: NDArray[Any], share: Share) -> range:
+    """The run of items that makes this share of the work."""
+    middles = np.cumsum(works, dtype=np.float64) - works / 2
+    part, parts = share
+    start, stop = np.searchsorted(middles, float(works.sum()) * np.array([part - 1, part]) / parts).tolist()
+    return range(start, len(works) if part == parts else stop)
 
 
 @dataclass(frozen=True)
@@ -70,7 +94,7 @@ class Needs:
     max_threads: int | None = None
     blocks_per_task: int = 2
     rate: float | None = None
-    """Roughly the work that a thread does in a second."""
+    """Roughly the work done in a second by a thread, or by the GPU that the threads share."""
 
 
 class Found(NamedTuple):
@@ -122,6 +146,12 @@ class Job(ABC, Generic[Tool]):
 
         It is called from several threads at once, and perhaps more than once for a task.
         """
+
+    def list_bytes(self) -> int:
+        """The memory to keep free for the lists."""
+        return _COPIES_OF_ROWS * sum(
+            min(each.limit or 0, 2**20) * each.rows.itemsize for each in self.rankings()
+        )
 
     def check(self, lists: tuple[Ranking, ...]) -> None:
         """Raise if the lists have outgrown the room for them."""

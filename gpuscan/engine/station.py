@@ -22,13 +22,12 @@ class _Slot:
 
 
 class Station:
-    """Runs batches from any thread. It keeps the `capacity` blocks that were used last, or all if None."""
+    """Runs batches from any thread. It keeps the `capacity` blocks that were used last."""
 
-    def __init__(
-        self, job: Job[Any], tool: Any, plan: Plan, capacity: int | None, lookahead: int = 0
-    ) -> None:
+    def __init__(self, job: Job[Any], tool: Any, plan: Plan, capacity: int, lookahead: int = 0) -> None:
         self._job, self._tool, self._plan = job, tool, plan
-        self._capacity, self._lookahead = capacity, lookahead
+        self._capacity = capacity
+        self._lookahead = lookahead if capacity > 2 * (lookahead + 1) else 0
         self._slots: OrderedDict[int, _Slot] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -42,6 +41,10 @@ class Station:
             self._job.check(lists)
             cutoffs = tuple(map(max, cutoffs, (ranking.key_at(ranking.limit) for ranking in lists)))
         return Found(tuple(ranking.settled().rows for ranking in lists), refined)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._slots.clear()
 
     def _run_one(self, number: int, cutoffs: tuple[float, ...]) -> Found:
         task: Task = self._plan.pilots[number] if number < 0 else self._plan.tasks[number]
@@ -76,9 +79,9 @@ class Station:
                 slot.users -= 1
 
     def _new_slot(self, number: int) -> _Slot:
-        if self._capacity is not None:
+        if len(self._slots) >= self._capacity:
             idle = [old for old, slot in self._slots.items() if not slot.users]
-            for old in idle[: max(len(self._slots) + 1 - self._capacity, 0)]:
+            for old in idle[: len(self._slots) + 1 - self._capacity]:
                 del self._slots[old]
         self._slots[number] = _Slot()
         return self._slots[number]

@@ -7,14 +7,25 @@ out later. A task whose forecast proves too high is run again, so the lists neve
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
-from math import inf, sqrt
+from collections.abc import Callable
+from math import sqrt
+from operator import gt
 from typing import Any, NamedTuple
 
 from gpuscan.engine.job import Cut, Cutoffs, Found, Job, Plan
 from gpuscan.engine.ranking import Ranking
 
 _SPARE_RANKS = 64
+_FORECAST_LIFE = 64
+"""A forecast serves one new task for every so many before it, which keeps the forecasts few."""
+
+
+class Forecast(NamedTuple):
+    """The cutoffs that the tasks from `start` to `stop` were given."""
+
+    start: int
+    stop: int
+    cutoffs: Cutoffs
 
 
 class State(NamedTuple):
@@ -22,82 +33,83 @@ class State(NamedTuple):
 
     cut: Cut
     lists: tuple[Ranking, ...]
-    refined: int
-    reached: int
+    refined: int = 0
+    done: int = 0
+    """The work that is folded in."""
+    reached: int = 0
     """The first task that has not been handed out."""
-    owed: dict[int, Cutoffs]
-    """The earlier tasks that the lists cannot vouch for, with their cutoffs: inf if no result has come."""
+    missing: tuple[int, ...] = ()
+    """The earlier tasks whose results are still to come."""
+    forecasts: tuple[Forecast, ...] = ()
+    """Those that the lists cannot yet vouch for."""
+    finished: bool = False
+
+    def found(self) -> Found:
+        return Found(tuple(ranking.settled().rows for ranking in self.lists), self.refined)
 
 
 class Batch(NamedTuple):
-    """Tasks for one thread, by number. Pilots count from -1 downwards."""
+    """Tasks for one thread, by number. Pilots have negative numbers."""
 
     numbers: list[int]
     cutoffs: Cutoffs
 
 
 class Tally:
-    """The state of a running job, or of a `span` of its tasks. Any thread may call it."""
+    """The state of a running job. Any thread may call it."""
 
-    def __init__(self, job: Job[Any], plan: Plan, span: range, state: State) -> None:
-        self.job, self.plan, self.span = job, plan, span
-        self.total = self._work(span)
+    def __init__(self, job: Job[Any], plan: Plan, state: State) -> None:
+        self.job, self.plan, self.cut = job, plan, state.cut
+        self.total, self.done = plan.total_work(), state.done
         self.advance: Callable[[int], None] = lambda work: None
         self.stopped = False
         self._lock = threading.Lock()
-        self._cut, self._lists, self._refined, self._reached = state[:4]
-        self._owed = dict(state.owed)
-        self._unknown = (inf,) * len(state.lists)
-        self._returned = [number for number, cutoffs in self._owed.items() if cutoffs == self._unknown]
+        self._lists, self._refined, self._reached = state.lists, state.refined, state.reached
+        self._returned, self._forecasts = list(state.missing), list(state.forecasts)
         self._out: set[int] = set()
-        self.done = self._work(range(span.start, state.reached)) - self._work(self._returned)
         self._piloted = sum(task.work for task in plan.pilots)
-        self._pilots = list(range(-len(plan.pilots), 0)) if state.reached == span.start else []
-        self._forecasting = job.screens
-        self._cutoffs: Cutoffs | None = None
+        self._pilots = [] if state.done or not self.total else list(range(-len(plan.pilots), 0))
+
+    @property
+    def left(self) -> int:
+        """How many tasks wait to be handed out."""
+        return len(self.plan.tasks) - self._reached + len(self._returned)
 
     def take_pilot(self) -> Batch | None:
         """The next pilot. Each is best folded in before anything else is taken."""
         with self._lock:
-            return Batch([self._pilots.pop(0)], self._safe()) if self._pilots and not self.stopped else None
+            if self.stopped or not self._pilots:
+                return None
+            # The tasks cover a pilot's rows again, so its forecast needs no vouching.
+            number = self._pilots.pop(0)
+            return Batch([number], self._forecast(sum(task.work for task in self.plan.pilots[:number])))
 
     def take(self, most: int = 1) -> Batch | None:
         """Some tasks to run, or None if there are none for now."""
         with self._lock:
-            if self.stopped:
+            if self.stopped or not self.left:
                 return None
-            if not (self._returned or self._out or self._reached < self.span.stop):
-                self._call_in_forecasts()
             if self._returned:
-                numbers, self._returned = self._returned[:most], self._returned[most:]
+                numbers, cutoffs = self._returned[:most], self._safe()
+                del self._returned[:most]
             else:
-                numbers = list(range(self._reached, min(self._reached + most, self.span.stop)))
-                self._reached += len(numbers)
-                self._owed.update(dict.fromkeys(numbers, self._unknown))
+                start, self._reached = self._reached, min(self._reached + most, len(self.plan.tasks))
+                numbers, cutoffs = list(range(start, self._reached)), self._cutoffs(start, self._reached)
             self._out.update(numbers)
-            if self._cutoffs is None:
-                self._cutoffs = self._forecast() if self._forecasting else self._safe()
-            return Batch(numbers, self._cutoffs) if numbers else None
+            return Batch(numbers, cutoffs)
 
     def fold(self, batch: Batch, found: Found) -> None:
         """Add a batch's result."""
+        work = sum(self.plan.tasks[number].work for number in batch.numbers if number >= 0)
         with self._lock:
             lists = tuple(map(Ranking.with_hits, self._lists, found.lists))
             self.job.check(lists)
-            self._lists, self._cutoffs = lists, None
+            self._lists = lists
             self._refined += found.refined
-            if batch.numbers[0] < 0:
-                return
-            new = self._work(number for number in batch.numbers if self._owed[number] == self._unknown)
-            self.done += new
-            self.advance(new)
             self._out.difference_update(batch.numbers)
-            doubtful = _exceed(batch.cutoffs, self._safe())
-            for number in batch.numbers:
-                if doubtful:
-                    self._owed[number] = batch.cutoffs
-                else:
-                    del self._owed[number]
+            work = min(work, self.total - self.done)  # Tasks that run again count once.
+            self.done += work
+            self.advance(work)
 
     def give_back(self, batch: Batch) -> None:
         """Have a batch run again, because its worker is gone."""
@@ -105,51 +117,47 @@ class Tally:
             self._out.difference_update(batch.numbers)
             self._returned += [number for number in batch.numbers if number >= 0]
 
-    @property
-    def left(self) -> int:
-        """How many tasks wait to be handed out."""
-        return self.span.stop - self._reached + len(self._returned)
-
     def finished(self) -> bool:
+        """Whether the lists are final. Once all tasks are in, this calls back those in doubt."""
         with self._lock:
             if not (self.left or self._out):
-                self._call_in_forecasts()
+                self._lists = tuple(ranking.settled() for ranking in self._lists)
+                self._returned = [
+                    number for each in self._doubts() for number in range(each.start, each.stop)
+                ]
+                self._forecasts = []
             return not (self.left or self._out)
 
     def state(self) -> State:
         with self._lock:
-            self._drop_vouched()
-            return State(self._cut, self._lists, self._refined, self._reached, dict(self._owed))
-
-    def _call_in_forecasts(self) -> None:
-        self._lists = tuple(ranking.settled() for ranking in self._lists)
-        self._forecasting, self._cutoffs = False, None
-        self._drop_vouched()
-        self._returned = sorted(self._owed)
-
-    def _drop_vouched(self) -> None:
-        safe, busy = self._safe(), self._out.union(self._returned)
-        self._owed = {
-            number: cutoffs
-            for number, cutoffs in self._owed.items()
-            if number in busy or _exceed(cutoffs, safe)
-        }
+            missing, doubts = tuple(sorted(self._out.union(self._returned))), self._doubts()
+            finished = not (self.left or missing or doubts)
+            return State(
+                self.cut, self._lists, self._refined, self.done, self._reached, missing, doubts, finished
+            )
 
     def _safe(self) -> Cutoffs:
         return tuple(ranking.key_at(ranking.limit) for ranking in self._lists)
 
-    def _forecast(self) -> Cutoffs:
-        share = (self._piloted + self.done) / max(self.total, 1)
+    def _doubts(self) -> tuple[Forecast, ...]:
+        safe = self._safe()
+        return tuple(each for each in self._forecasts if any(map(gt, each.cutoffs, safe)))
+
+    def _cutoffs(self, start: int, stop: int) -> Cutoffs:
+        if not self.job.screens:
+            return self._safe()
+        last = self._forecasts[-1] if self._forecasts else None
+        if last and last.stop == start and start - last.start < start // _FORECAST_LIFE:
+            self._forecasts[-1] = last._replace(stop=stop)
+            return tuple(map(max, last.cutoffs, self._safe()))
+        self._forecasts.append(Forecast(start, stop, self._forecast(self._piloted + self.done)))
+        return self._forecasts[-1].cutoffs
+
+    def _forecast(self, seen: int) -> Cutoffs:
+        share = seen / max(self.total, 1)
         # The square root allows for hits that all hold one SNP, whose pairs come early.
         scale = max(3 * share, sqrt(share))
         return tuple(
             ranking.key_at(ranking.limit and min(ranking.limit, _SPARE_RANKS + int(ranking.limit * scale)))
             for ranking in self._lists
         )
-
-    def _work(self, numbers: Iterable[int]) -> int:
-        return sum(self.plan.tasks[number].work for number in numbers)
-
-
-def _exceed(cutoffs: Cutoffs, safe: Cutoffs) -> bool:
-    return any(cutoff > limit for cutoff, limit in zip(cutoffs, safe, strict=True))

@@ -8,37 +8,47 @@ import dask.threaded
 
 from gpuscan.backends.base import Backend
 from gpuscan.engine.job import Job
-from gpuscan.engine.sizing import Room
+from gpuscan.engine.sizing import Room, room_for
 from gpuscan.engine.station import Station
 from gpuscan.engine.tally import Tally
+from gpuscan.resources import free_memory
 
 
 class Threads:
-    def __init__(self, backend: Backend, threads: int) -> None:
-        self.backend, self.threads = backend, threads
+    """A `Crew`. Each thread is one long dask task that takes the job's tasks as it gets free."""
 
-    def open(self, job: Job[Any]) -> Room:
-        self._tool = job.open(self.backend)
-        needs = job.needs(self._tool)
-        self._room = Room(needs, min(self.threads, needs.max_threads or self.threads), 0)
-        return self._room
+    def __init__(self, backend: Backend, threads: int) -> None:
+        self.backend_name, self.device = backend.name, backend.device
+        self._backend, self._threads = backend, threads
+        self._tool: Any = None
+
+    def open(self, job: Job[Any]) -> tuple[Room, int]:
+        self._tool = job.open(self._backend)
+        self._room = room_for(job.needs(self._tool), self._threads, free_memory() - job.list_bytes())
+        return self._room, 1
 
     def work_through(self, tally: Tally) -> None:
-        threads = min(self._room.threads, len(tally.span))
-        station = Station(tally.job, self._tool, tally.plan, None, max(threads - 1, 0))
+        room = self._room.fitted(tally.cut.block_size)
+        threads = min(room.threads, tally.left)
+        capacity = room.capacity(tally.cut.block_size)
+        station = Station(tally.job, self._tool, tally.plan, capacity, lookahead=max(threads - 1, 0))
 
         def lane() -> None:
             while batch := tally.take():
                 tally.fold(batch, station.run(batch))
 
-        while pilot := tally.take_pilot():
-            tally.fold(pilot, station.run(pilot))
         try:
+            while pilot := tally.take_pilot():
+                tally.fold(pilot, station.run(pilot))
             while not tally.finished():
-                if threads == 1:
+                if threads <= 1:
                     lane()
-                    continue
-                graph = {("lane", number): (lane,) for number in range(threads)}
-                dask.threaded.get(graph, list(graph), num_workers=threads)
+                else:
+                    graph = {("lane", number): (lane,) for number in range(threads)}
+                    dask.threaded.get(graph, list(graph), num_workers=threads)
         finally:
             tally.stopped = True
+            station.clear()
+
+    def release(self) -> None:
+        self._tool = None

@@ -11,8 +11,8 @@ import numpy as np
 
 from gpuscan.backends.base import Backend, Counter, has_missing_calls
 from gpuscan.cohort import Cohort, Trait
-from gpuscan.engine.blocks import Block, counter_needs, pack_block, pair_block_size, split_variants
-from gpuscan.engine.grid import Grid
+from gpuscan.engine.blocks import Block, counter_needs, pack_block, pair_block_size
+from gpuscan.engine.grid import pair_plan
 from gpuscan.engine.job import Cut, Cutoffs, Found, Job, Needs, Plan, Task
 from gpuscan.engine.ranking import Hits, Ranking
 from gpuscan.engine.runner import Runner
@@ -54,16 +54,15 @@ class PairJob(Job[Counter[Any]]):
     def plan(self, cut: Cut) -> Plan:
         size = pair_block_size(self.cohort.n_variants, cut)
         groups = self.scope.groups(self.cohort.n_variants)
-        both, first, second = (split_variants(group, size) for group in groups)
-        blocks = both + first + second
-        height = len(blocks) if cut.resident is None else cut.resident // size
-        tasks = Grid([len(block) for block in blocks], len(both), len(first), max(height, 1))
-        pilots = []
-        for sample in self._pilot_samples(size, *groups) if self.goal.top is not None else ():
+        plan = pair_plan(groups, size, cut)
+        if self.goal.top is None or min(self.goal.floors) > -np.inf:
+            return plan
+        blocks, pilots = list(plan.blocks), []
+        for sample in self._pilot_samples(size, *groups):
             work = comb(len(sample[0]), 2) if len(sample) == 1 else len(sample[0]) * len(sample[1])
             pilots.append(Task((len(blocks), len(blocks) + len(sample) - 1), work))
             blocks += sample
-        return Plan(blocks, tasks, pilots)
+        return replace(plan, blocks=blocks, pilots=pilots)
 
     def _pilot_samples(
         self, block_size: int, both: Variants, first: Variants, second: Variants

@@ -17,26 +17,30 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from dask.system import cpu_count
 
 from gpuscan import __version__
-from gpuscan.backends import open_backend
 from gpuscan.backends.base import Backend
 from gpuscan.cohort import load_cohort
-from gpuscan.engine.runner import Runner
-from gpuscan.engine.threads import Threads
+from gpuscan.engine.fingerprint import file_stamps
+from gpuscan.engine.runner import Ended
+from gpuscan.engine.saved import Saved
+from gpuscan.errors import InputError
 from gpuscan.input_options import InputOptions, is_path
 from gpuscan.io.outputs import OutputSet
 from gpuscan.io.provenance import FORMAT_VERSION, as_json, described, write_provenance
 from gpuscan.io.source_kinds import Bfile, GenotypeFiles
+from gpuscan.methods.run_keeping import make_runner
+from gpuscan.methods.run_place import Place
+from gpuscan.methods.run_shard import MACHINE_GROUPS, SHARDS_KEYWORD
 from gpuscan.options import ComputeOptions, Group, build_group, file_options, option_values, refuse_unknown
+from gpuscan.resources import format_bytes, memory_cap, used_memory
 from gpuscan.run_record import Stopwatch, recorded_log
-from gpuscan.scale_options import ScaleOptions
+from gpuscan.scale_options import PartOptions, ScaleOptions
 
 log = logging.getLogger("gpuscan")
 
@@ -57,23 +61,32 @@ class Request:
         searches: bool = True,
     ) -> None:
         self.command, self.genotypes, self.out, self.searches = command, genotypes, out, searches
-        kinds = (InputOptions, *groups, *((ComputeOptions, ScaleOptions) if searches else ()))
-        refuse_unknown(keywords, *kinds)
-        self.groups: dict[type, Any] = {kind: build_group(kind, keywords) for kind in kinds}
+        self.keywords = dict(keywords)
+        self.shards: dict[Path, Saved] | None = self.keywords.pop(SHARDS_KEYWORD, None)
+        kinds = (InputOptions, *groups, *(MACHINE_GROUPS if searches else ()))
+        refuse_unknown(self.keywords, *kinds)
+        self.groups: dict[type, Any] = {kind: build_group(kind, self.keywords) for kind in kinds}
+        if out is None and self.options(PartOptions).parallel and not self.options(PartOptions).dry_run:
+            raise InputError("parallel= writes a shard, so it needs out=.")
+        if out is None and self.options(ScaleOptions).checkpoint:
+            raise InputError("A checkpoint is kept beside the results, so checkpoint= needs out=.")
 
     def options(self, group: type[Group]) -> Group:
         """One group of the options, or its defaults if the command has no such group."""
         return self.groups.get(group) or group()
 
-    def files_read(self) -> list[Path]:
+    def genotype_files(self) -> list[Path]:
         source = Bfile(self.genotypes) if is_path(self.genotypes) else self.genotypes
+        return source.paths() if isinstance(source, GenotypeFiles) else []
+
+    def files_read(self) -> list[Path]:
         named = [path for group in self.groups.values() for path in file_options(group)]
-        return named + (source.paths() if isinstance(source, GenotypeFiles) else [])
+        return named + self.genotype_files() + list(self.shards or ())
 
     @contextmanager
     def start(self, suffixes: Iterable[str], **loading: Any) -> Iterator[Run]:
         """Check the output files, with OUT.log and OUT.json, and pass `loading` to `load_cohort`."""
-        with ExitStack() as stack:
+        with ExitStack() as stack, suppress(Ended):
             yield Run(self, suffixes, loading, stack)
 
 
@@ -101,25 +114,32 @@ class Run:
         in_effect = {name: value for name, value in self._options.items() if value is not None}
         log.info("Options: %s", ", ".join(f"{name}={value}" for name, value in in_effect.items()))
 
+        scale = request.options(ScaleOptions)
+        cap = scale.memory_bytes()
+        stack.enter_context(memory_cap(cap))
+        stamps = file_stamps(request.genotype_files())
         # The backend first: a missing GPU should not be found out after reading a large cohort.
         if request.searches:
             with self.stopwatch.stage("backend"):
-                backend = self.backend
-            log.info("Backend: %s on %s; CPU threads: %d.", backend.name, backend.device, self.threads)
-            self.runner = Runner(
-                Threads(backend, self.threads),
-                block_size=self.compute.block_size,
-                progress=self.compute.progress,
-                stopwatch=self.stopwatch,
-            )
+                self.place = Place(self.compute, scale, self.threads, stack)
+            crew = self.place.crew
+            log.info("Backend: %s on %s; CPU threads: %d.", crew.backend_name, crew.device, self.threads)
         with self.stopwatch.stage("load"):
             inputs = request.options(InputOptions)
             self.cohort = load_cohort(request.genotypes, inputs, threads=self.threads, **loading)
+        if cap is not None and used_memory() >= cap:
+            raise InputError(
+                f"--memory {scale.memory} is too little: this process already uses "
+                f"{format_bytes(used_memory())} with the samples and SNPs loaded. Allow more."
+            )
+        if request.searches:
+            self.place.admit(self.cohort, stamps)
+            self.runner = make_runner(self, stamps, stack)
 
-    @cached_property
+    @property
     def backend(self) -> Backend:
         """The backend of this process, for small work beside the jobs."""
-        return open_backend(self.compute.backend)
+        return self.place.backend
 
     @property
     def folder(self) -> Path | None:
@@ -130,9 +150,16 @@ class Run:
         """What OUT.json holds, or would hold now."""
         if self._written is not None:
             return self._written
-        machine = (
-            {"backend": self.backend.name, "device": self.backend.device} if self.request.searches else {}
-        )
+        machine: dict[str, Any] = {}
+        if self.request.searches:
+            machine = {"backend": self.place.crew.backend_name, "device": self.place.crew.device}
+        if self.request.shards:
+            header = next(iter(self.request.shards.values())).header
+            machine |= {
+                "backend": header["backend"],
+                "device": header["device"],
+                "shards": [*self.request.shards],
+            }
         record: dict[str, Any] = as_json(
             {
                 "format_version": FORMAT_VERSION,
