@@ -43,7 +43,13 @@ def replicate(source: Genotypes, number: int, args: argparse.Namespace) -> list[
     pilot_snps = draw_snps(snps, PILOT_SNPS, rng)
     rows = []
     for trait, values in null_traits(rng, source.n_samples, args.case_fraction).items():
-        options = {"pheno": values, "seed": number, "backend": args.backend, "threads": args.threads}
+        options = {
+            "pheno": values,
+            "seed": number,
+            "backend": args.backend,
+            "threads": args.threads,
+            "follow_up": False,
+        }
         result = gpuscan.scan(snps, max_p=max(LEVELS), **options)
         # A pair without a test cannot be a hit. Counting it as expected would flatter the ratio.
         pilot = gpuscan.scan(pilot_snps, max_p=1, **options)
