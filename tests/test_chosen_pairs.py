@@ -97,7 +97,7 @@ def test_an_earlier_result_is_a_list_of_pairs(snps):
 
 def test_listed_pairs_on_every_backend(make_backend, monkeypatch):
     expected = gpuscan.scan("cohort", backend="cpu", top=30, follow_up=False).joint
-    monkeypatch.setattr("gpuscan.methods.run.open_backend", lambda name: make_backend())
+    monkeypatch.setattr("gpuscan.methods.run_place.open_backend", lambda name: make_backend())
     pd.testing.assert_frame_equal(gpuscan.scan("cohort", pairs=expected, follow_up=False).joint, expected)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from input_files import write_fileset
+from input_files import random_counts, write_fileset
 from scipy import stats
 
 import gpuscan
@@ -208,6 +208,7 @@ def test_the_tables_do_not_depend_on_how_the_work_is_spread(study, n_covariates,
     whole_snps = whole.snps
     for module in ("annotate", "snps", "loci"):
         monkeypatch.setattr(f"gpuscan.followup.{module}._BATCH_CALLS", 5 * N)
+    monkeypatch.setattr("gpuscan.followup.held._MOST_BYTES", 0)
     spread = gpuscan.scan(study["prefix"], threads=3, block_size=7, **options)
     for name in TABLES[:3]:
         pd.testing.assert_frame_equal(getattr(whole, name), getattr(spread, name), check_exact=True)
@@ -231,6 +232,14 @@ def test_a_pickled_result_has_every_table_and_no_genotypes(study):
     assert b"Cohort" not in pickled
     for name in TABLES:
         pd.testing.assert_frame_equal(getattr(pickle.loads(pickled), name), getattr(study["result"], name))
+
+
+def test_the_table_of_snps_is_not_made_from_other_genotypes(tmp_path):
+    prefix = write_fileset(tmp_path / "cohort", random_counts(100, 10))
+    result = gpuscan.scan(prefix)
+    write_fileset(prefix, random_counts(100, 10, seed=1))
+    with pytest.raises(InputError, match="changed"):
+        len(result.snps)
 
 
 def test_empty_lists_are_followed_up_too(study, tmp_path):
@@ -299,7 +308,7 @@ def test_the_population_as_covariate_removes_false_hits_and_inflation(binary):
 
 
 def test_calibration_is_of_the_scans_own_scores(make_backend, monkeypatch):
-    monkeypatch.setattr("gpuscan.methods.run.open_backend", lambda name: make_backend())
+    monkeypatch.setattr("gpuscan.methods.run_place.open_backend", lambda name: make_backend())
     rng = np.random.default_rng(0)
     result = gpuscan.scan(rng.binomial(2, 0.3, (200, 12)), pheno=rng.normal(size=200), threads=1)
     assert result.provenance["calibration"] == summarise_calibration(result.interaction.INT_LOG10P.to_numpy())

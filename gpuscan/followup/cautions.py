@@ -83,7 +83,7 @@ def _of_strong_neighbours(cohort: Cohort, pairs: Positions, threads: int) -> Ite
 
     def around(snp: int) -> Positions:
         linked = np.flatnonzero(placed & (chromosome == chromosome[snp]))
-        return linked[np.abs(position[linked] - position[snp]) <= NEARBY_MB * 1_000_000]
+        return np.extract(np.abs(position[linked] - position[snp]) <= NEARBY_MB * 1_000_000, linked)
 
     nearby = [np.setdiff1d(np.r_[around(pair[0]), around(pair[1])], pair) for pair in pairs]
     tested = np.unique(np.concatenate(nearby))

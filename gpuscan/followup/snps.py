@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from gpuscan.cohort import Cohort
 from gpuscan.cohort.hardy_weinberg import hardy_weinberg_p
+from gpuscan.errors import InputError
 from gpuscan.followup.batches import Positions, batches_of, read_calls, spread
 from gpuscan.io.genotypes import HET, HOM_A1, MISSING
 from gpuscan.stats import Tables, score_tables
-from gpuscan.stats.cell_sums import SIZE, SQUARES, SUM, CellSummer, add_rows
+from gpuscan.stats.cell_sums import CODE_OF_COPIES, SIZE, SQUARES, SUM, CellSummer, add_rows
 from gpuscan.stats.joint import RESIDUAL_FLOOR
 from gpuscan.stats.tables import GENOTYPES, Floats
 from gpuscan.stats.tails import chi2_log10p, ratio_log10p
@@ -47,6 +48,8 @@ def own_tests(cohort: Cohort, snps: Positions, threads: int) -> tuple[Floats, Fl
     def test(batch: Positions) -> Floats:
         calls = read_calls(cohort, batch)
         sums = summer.of_snps(calls)
+        if (sums[:, :, SIZE] != cohort.genotype_counts[batch][:, CODE_OF_COPIES]).any():
+            raise InputError("The genotypes have changed since the scan read them. Repeat the scan.")
         if trait.binary:
             own = _likelihood_ratio(sums, None if expected is None else expected.of_snps(calls))
             return np.stack([own, np.full(len(batch), np.nan)])

@@ -14,10 +14,11 @@ from gpuscan.engine import PairScope
 from gpuscan.engine.ranking import Hits
 from gpuscan.followup import overview
 from gpuscan.followup.annotate import annotated_rows, fit_pairs
-from gpuscan.followup.batches import pairs_of
+from gpuscan.followup.batches import distinct, pairs_of
 from gpuscan.followup.calibration import calibration
 from gpuscan.followup.cautions import cautions
 from gpuscan.followup.extremes import NullMaxima
+from gpuscan.followup.held import holding
 from gpuscan.followup.loci import find_loci
 from gpuscan.followup.permutations import null_hypothesis
 from gpuscan.followup.snps import snp_table
@@ -46,16 +47,17 @@ def follow_up(run: Run, scope: PairScope, lists: tuple[Hits, ...], nulls: list[N
     with stage("refit"):
         hits = np.concatenate(lists)
         pairs = pairs_of(hits)
-        fits = fit_pairs(cohort, pairs, threads)
+        held = holding(cohort, distinct(pairs)[0], threads)
+        fits = fit_pairs(held, pairs, threads)
     with stage("context"):
-        rows = annotated_rows(cohort, hits, fits, threshold, threads)
+        rows = annotated_rows(held, hits, fits, threshold, threads)
         if nulls:
             rows = _with_family_wise_p(rows, *nulls)
         joint, interaction = rows.iloc[:n_joint], rows.iloc[n_joint:].reset_index(drop=True)
     with stage("loci"):
         window_bp, least_r2 = options.clumping
         loci, leads = find_loci(
-            cohort, interaction, pairs[n_joint:], window_bp=window_bp, least_r2=least_r2, threads=threads
+            held, interaction, pairs[n_joint:], window_bp=window_bp, least_r2=least_r2, threads=threads
         )
     with stage("calibration"):
         min_n = run.request.options(ScanOptions).min_n
