@@ -103,7 +103,7 @@ def test_a_small_cell_keeps_its_value_unless_asked(tmp_path):
     trait[corner[0]] = 77.125
     hidden = gpuscan.pair(calls, "snp1", "snp4", pheno=trait, transform="none", out=tmp_path / "one")
     assert hidden.cells.query("N == 1")["MEAN"].isna().tolist() == [True, True]
-    assert "--show-small-cells" in repr(hidden) and "not shown" in hidden.svg
+    assert "--show-small-cells" in repr(hidden) and "not shown" in hidden.svg and "coarsened" in hidden.svg
     assert not any(b"77.12" in content for content in snapshot(tmp_path).values())
     shown = gpuscan.pair(calls, "snp1", "snp4", pheno=trait, transform="none", show_small_cells=True)
     assert shown.cells.query("N == 1")["MEAN"].iloc[0] == 77.125

@@ -55,7 +55,10 @@ def summarise(tests: pd.DataFrame, cells: pd.DataFrame, record: Mapping[str, Any
         if not (conditioned and record["trait"]["binary"])  # shares are never adjusted
     ]
     if (cells["MEAN"].isna() & (cells["N"] > 0)).any():
-        grids.append(f"* Fewer than {TINY_CELL} samples. --show-small-cells gives the value.")
+        grids.append(
+            f"* Fewer than {TINY_CELL} samples, so this value is hidden and the others are coarsened. "
+            "--show-small-cells gives them all exactly."
+        )
     return "\n\n".join([_context(rows[0]), *grids, _test_table(rows, record["trait"]["binary"])])
 
 

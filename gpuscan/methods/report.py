@@ -92,7 +92,7 @@ def _write(out: str | os.PathLike[str], contents: dict[str, bytes]) -> list[Path
 def _prefix(scan: str | os.PathLike[str]) -> str:
     """OUT, also from what a shell's completion makes of it."""
     given = os.fspath(scan)
-    for ending in ("", ".", ".json", ".html"):
+    for ending in ("", ".", ".json", ".html", ".log", *(f".{name}.tsv" for name in _TABLES)):
         if os.path.isfile(f"{given.removesuffix(ending)}.json"):
             return given.removesuffix(ending)
     raise InputError(f"There is no {given}.json. Give the --out of a finished scan.")

@@ -42,7 +42,10 @@ def value_title(trait: str, *, binary: bool, rank_normal: bool, adjusted: bool) 
 
 
 def draw_cells(pair: Mapping[str, Any], title: str, *, binary: bool) -> Markup:
-    """Draw an entry of a record's `top_pairs`. A cell whose mean is None shows only its count."""
+    """Draw an entry of a record's `top_pairs`. A cell whose mean is None shows only its count.
+
+    Beside such a cell the record holds the other means only to about their standard errors.
+    """
     counts = np.array(pair["counts"], np.int64)
     means, errors = (np.array(pair[key], np.float64) for key in ("means", "standard_errors"))
     reach = _INTERVAL * np.nan_to_num(errors)
@@ -51,9 +54,7 @@ def draw_cells(pair: Mapping[str, Any], title: str, *, binary: bool) -> Markup:
     low, high = (lows[shown].min(), highs[shown].max()) if shown.any() else (0.0, 1.0)
     margin = 0.06 * (high - low) if high - low > 1e-9 * abs(high) else 0.1 * abs(high) or 1.0
     y = svg.Scale(low - margin, high + margin, _BOTTOM, _TOP)
-    # Exact means and counts would let a reader work out a hidden cell from the overall mean.
     resolution = 10.0 ** math.floor(math.log10((y.high - y.low) / 20))
-    means, lows, highs = (np.round(values / resolution) * resolution for values in (means, lows, highs))
 
     snp1, snp2 = pair["snp1"], pair["snp2"]
     columns = [_LEFT + _COLUMN_WIDTH * (copies + 0.5) for copies in range(3)]
@@ -80,7 +81,8 @@ def draw_cells(pair: Mapping[str, Any], title: str, *, binary: bool) -> Markup:
         name = genotype_names(pair["alleles2"])[row]
         parts.append(svg.label(_LEFT - 21, middle + 4.5, name, anchor="end", font_size=13 - len(name) // 3))
     parts.append(_table(counts, means, resolution))
-    parts.append(svg.label(columns[1], HEIGHT - 10, "Bars: 95% intervals", font_size=11, fill=svg.MUTED))
+    note = "Bars: 95% intervals" + ". Values are coarsened" * bool(counts[~shown].any())
+    parts.append(svg.label(columns[1], HEIGHT - 10, note, font_size=11, fill=svg.MUTED))
     return svg.figure(WIDTH, HEIGHT, f"{title} by the genotypes of {snp1} and {snp2}", *parts)
 
 

@@ -152,7 +152,7 @@ def _locus_numbers(axis: GenomeAxis, loci: pd.DataFrame) -> Markup:
     leading = loci.head(_LOCI_TO_NUMBER)
     placed: list[tuple[float, float, str]] = []
     for row, (x, y) in enumerate(zip(*_places(axis, leading, above=True), strict=True)):
-        clear = all(abs(x - other_x) > 20 or abs(y - other_y) > 13 for other_x, other_y, _ in placed)
+        clear = all(abs(x - other_x) > 48 or abs(y - other_y) > 32 for other_x, other_y, _ in placed)
         if leading["SIGNIFICANT"].iloc[row] == 1 and clear and len(placed) < _MOST_NUMBERS:
             placed.append((x, y, str(row + 1)))
     numbers = svg.joined(svg.label(x + (-15 if x > 30 else 15), y + 4, text) for x, y, text in placed)

@@ -6,7 +6,7 @@ from gpuscan.show_options import PairOptions
 
 COMMAND = Command(
     "pair",
-    "show one pair's 3x3 table and all its tests, and draw it",
+    "tabulate, test and draw one pair: gpuscan pair SNP1 SNP2 --bfile PREFIX",
     (
         *GENOTYPE_FLAGS,
         PathFlag(
