@@ -4,31 +4,35 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gpuscan.errors import GpuscanError
-    from gpuscan.io.results import read_results
-    from gpuscan.methods.demo import demo
-    from gpuscan.methods.doctor import doctor
-    from gpuscan.methods.scan import ScanResult, scan
-    from gpuscan.methods.simulate import simulate
+    from gpuscan.errors import GpuscanError as GpuscanError
+    from gpuscan.io.results import read_results as read_results
+    from gpuscan.io.source_kinds import Bfile as Bfile
+    from gpuscan.io.source_kinds import Pfile as Pfile
+    from gpuscan.io.source_kinds import Table as Table
+    from gpuscan.io.source_kinds import Vcf as Vcf
+    from gpuscan.methods.demo import demo as demo
+    from gpuscan.methods.doctor import doctor as doctor
+    from gpuscan.methods.igent import igent as igent
+    from gpuscan.methods.mdr import mdr as mdr
+    from gpuscan.methods.merge import merge as merge
+    from gpuscan.methods.pair import pair as pair
+    from gpuscan.methods.report import report as report
+    from gpuscan.methods.scan import ScanResult as ScanResult
+    from gpuscan.methods.scan import scan as scan
+    from gpuscan.methods.simulate import simulate as simulate
 
 __version__ = "0.1.0"
-__all__ = ["GpuscanError", "ScanResult", "__version__", "demo", "doctor", "read_results", "scan", "simulate"]
 
 # Imported on first use, so that `gpuscan --help` does not wait for NumPy, pandas or Numba.
+_VERBS = ("demo", "doctor", "igent", "mdr", "merge", "pair", "report", "scan", "simulate")
 _MODULE_OF = {
+    **{verb: f"gpuscan.methods.{verb}" for verb in _VERBS},
+    **dict.fromkeys(("Bfile", "Pfile", "Table", "Vcf"), "gpuscan.io.source_kinds"),
     "GpuscanError": "gpuscan.errors",
     "ScanResult": "gpuscan.methods.scan",
-    "demo": "gpuscan.methods.demo",
-    "doctor": "gpuscan.methods.doctor",
-    "igent": "gpuscan.methods.igent",
-    "mdr": "gpuscan.methods.mdr",
-    "merge": "gpuscan.methods.merge",
-    "pair": "gpuscan.methods.pair",
-    "report": "gpuscan.methods.report",
     "read_results": "gpuscan.io.results",
-    "scan": "gpuscan.methods.scan",
-    "simulate": "gpuscan.methods.simulate",
 }
+__all__ = ["__version__", *_MODULE_OF]
 
 
 def __getattr__(name: str) -> object:
