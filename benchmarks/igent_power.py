@@ -44,7 +44,7 @@ def false_positives(random, n, shares, order):
 
 
 def detections(random, model, n):
-    """Whether the true pair passes Bonferroni's threshold by IG and by BOOST, with as many cases as controls."""
+    """Whether the true pair passes Bonferroni's threshold by IG and by BOOST. Half the samples are cases."""
     genotypes = np.array([(1 - model.maf) ** 2, 2 * model.maf * (1 - model.maf), model.maf**2])
     cells = np.outer(genotypes, genotypes).ravel()
     drawn = [

@@ -1,6 +1,6 @@
 """QMDR's Simulation I: the null of the testing score, Table 1, and how far the null's invariance goes.
 
-With --write it makes the empirical null that `gpuscan mdr` takes P from. The default takes about 20 minutes.
+With --write it makes the empirical null that `gpuscan mdr` takes P from. The default takes about 12 minutes.
 """
 
 from functools import partial
@@ -25,13 +25,13 @@ PAPER_TABLE_1 = {
 }
 # SNPs: the highest order, the sample sizes, and the share of --replicates that is simulated for each size.
 GRID = {
-    5: (4, SIZES, 0.25),
+    5: (4, SIZES, 0.5),
     10: (4, SIZES, 1),
     20: (4, SIZES, 1),
-    50: (4, SIZES, 0.2),
-    200: (3, (200, 800), 0.125),
-    1000: (2, (200, 800), 0.25),
-    5000: (2, (200, 800), 0.075),
+    50: (4, SIZES, 0.25),
+    200: (3, (200, 800), 0.25),
+    1000: (2, (200, 800), 0.5),
+    5000: (2, (200, 800), 0.15),
 }
 
 
@@ -68,7 +68,7 @@ def testing_scores(random, *, n=400, m=20, order=3, snps=independent_snps, trait
 
 
 def main():
-    arguments = parser(__doc__, 2000, "each of the paper's settings; the larger ones get a share")
+    arguments = parser(__doc__, 1000, "each of the paper's settings; the larger ones get a share")
     arguments.add_argument("--write", action="store_true", help="replace the package's empirical null")
     options = arguments.parse_args()
 
@@ -76,7 +76,7 @@ def main():
         count = max(round(share * options.replicates), 2)
         return replicated(name, count, options.keep, partial(testing_scores, **setting))
 
-    departures = {name: simulate(name, 0.75, **setting) for name, setting in DEPARTURES.items()}
+    departures = {name: simulate(name, 1.5, **setting) for name, setting in DEPARTURES.items()}
     scores = {
         m: {n: simulate(f"null-{m}-{n}", share, n=n, m=m, order=order) for n in sizes}
         for m, (order, sizes, share) in GRID.items()

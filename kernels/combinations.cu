@@ -2,7 +2,7 @@
 //
 // A warp shares its prefix, so it walks the same samples of the same cell. Tables are never held whole:
 // a first pass gives the totals, and then each cell of the prefix is counted and added to the bounds.
-// gpuscan/backends/combinations.py has the layout; cpu/combination_instructions.py has the same bounds.
+// gpuscan/backends/combinations.py has the layout; cpu/combination_instructions.py has the CPU's bounds.
 #include "ptx.cuh"
 
 namespace combinations {

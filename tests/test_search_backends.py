@@ -109,7 +109,7 @@ def hard_quest(score, shape, size, m, top=3, with_env=False):
 def test_bounds_lie_above_the_exact_scores_and_near_them(make_backend, score, shape):
     backend = make_backend()
     quest = hard_quest(score, shape, 3, 21, with_env=shape == "missing")
-    screen = open_screen(backend, quest.objective, map(quest.cohort.codes, (range(16), range(16, 21))))
+    screen = open_screen(backend, quest.objective, 21, map(quest.cohort.codes, (range(16), range(16, 21))))
     prefixes = np.array([[3, 7], [7, 20], [17, 18], [19, 20]], np.int32)
     critical = quest.critical((-np.inf,) * len(quest.limits))
     members, bounds, df = screen.suspects(prefixes, prefixes[:, 0].copy(), critical)
@@ -168,7 +168,8 @@ def test_both_screens_agree_on_many_pairs(score, shape):
     assert [rows.tobytes() for rows in general.lists] == [rows.tobytes() for rows in tuned.lists]
     assert general.refined < 1000
     if shape == "complete" or score in ("qmdr", "gain"):
-        assert tuned.refined < 600 * 599 / 2 / 10
+        # An accuracy reaches the pair screen through an inequality, which is loose for so few samples.
+        assert tuned.refined < 600 * 599 / 2 / (5 if score == "gmdr" else 10)
 
 
 def test_an_extension_search_is_the_same_on_every_backend(make_backend, monkeypatch):

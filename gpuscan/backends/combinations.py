@@ -7,6 +7,7 @@ one pass gives every group's table, and a training set is the total less a fold.
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,8 +15,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuscan.backends.cpu.plan import _aligned
 from gpuscan.backends.layout import PADDING, Integers
+from gpuscan.errors import InputError
 from gpuscan.jit import jit
+from gpuscan.resources import format_bytes, free_memory
 from gpuscan.stats.combinations import ADJUSTED_GAIN, GAIN, GMDR, MDR, QMDR, Codes, Members, Objective
 from gpuscan.stats.tables import GENOTYPES, Floats
 
@@ -30,6 +34,7 @@ CANCELLATION = 1e-12
 Bits = NDArray[np.uint32]
 Bounds = NDArray[np.float32]
 
+_ALWAYS_ROOM = 2**24
 _SUMMED_WEIGHTS = {QMDR: 1, MDR: 2, GMDR: 2, GAIN: 0, ADJUSTED_GAIN: 2}
 
 
@@ -102,12 +107,14 @@ def unbounded(members: NDArray[Any], n_lists: int) -> Suspects:
     return Suspects(members.astype(np.int32), bounds, np.zeros(len(members), np.int32))
 
 
-def open_screen(backend: Backend, objective: Objective, chunks: Iterable[Codes]) -> CombinationScreen:
+def open_screen(
+    backend: Backend, objective: Objective, n_snps: int, chunks: Iterable[Codes]
+) -> CombinationScreen:
     """Pack the SNPs, which come in chunks of whole tiles but for the last."""
     if backend.name == "numpy":
         return EveryCombination()
     layout = arrange(objective)
-    columns = pack_columns(layout, chunks)
+    columns = pack_columns(layout, n_snps, chunks)
     if backend.name == "cpu":
         from gpuscan.backends.cpu.combinations import CpuCombinationScreen
 
@@ -148,18 +155,27 @@ def arrange(objective: Objective) -> GroupLayout:
     )
 
 
-def pack_columns(layout: GroupLayout, chunks: Iterable[Codes]) -> Columns:
+def pack_columns(layout: GroupLayout, n_snps: int, chunks: Iterable[Codes]) -> Columns:
     """Turn calls into planes in the layout's order."""
-    packed = [(*_pack_chunk(codes, layout), codes.min() >= 0) for codes in chunks]
-    planes, squares, complete = zip(*packed, strict=True)
-    return Columns(np.concatenate(planes), np.concatenate(squares), all(complete))
+    shape = (-(-n_snps // TILE_SNPS), GENOTYPES, len(layout.samples) // 32, TILE_SNPS)
+    needed = 4 * math.prod(shape)
+    if needed > _ALWAYS_ROOM and needed > free_memory():
+        raise InputError(
+            f"This search holds all {n_snps:,} SNPs at once, in {format_bytes(needed)} of memory, and "
+            f"{format_bytes(free_memory())} is left. Allow more, or choose fewer SNPs with --extract."
+        )
+    planes = _aligned(shape, np.uint32)
+    missing_squares = np.zeros((len(planes), len(layout.group_ends) + 1, TILE_SNPS), np.float32)
+    tile, complete = 0, True
+    for codes in chunks:
+        _pack_chunk(codes, layout, planes[tile:], missing_squares[tile:])
+        tile, complete = tile + len(codes) // TILE_SNPS, complete and bool(codes.min() >= 0)
+    return Columns(planes, missing_squares, complete)
 
 
 @jit
-def _pack_chunk(codes: Codes, layout: GroupLayout) -> tuple[Bits, Bounds]:
-    n_tiles, n_groups = -(-len(codes) // TILE_SNPS), len(layout.group_ends)
-    planes = np.zeros((n_tiles, GENOTYPES, len(layout.samples) // 32, TILE_SNPS), np.uint32)
-    missing_squares = np.zeros((n_tiles, n_groups + 1, TILE_SNPS), np.float32)
+def _pack_chunk(codes: Codes, layout: GroupLayout, planes: Bits, missing_squares: Bounds) -> None:
+    n_groups = len(layout.group_ends)
     lost = np.zeros(n_groups + 1)
     for snp in range(len(codes)):
         tile, lane = divmod(snp, TILE_SNPS)
@@ -185,4 +201,3 @@ def _pack_chunk(codes: Codes, layout: GroupLayout) -> tuple[Bits, Bounds]:
             whole += part * (1 + CANCELLATION)
         for group in range(n_groups + 1):
             missing_squares[tile, group, lane] = (whole - lost[group]) * (1 + SQUARES_MARGIN)
-    return planes, missing_squares

@@ -22,10 +22,10 @@ class FoldScreen:
     def __init__(self, counters: Sequence[Counter[Any]]) -> None:
         self.counters = counters
 
-    def pack(self, calls: NDArray[np.uint8], genotype_counts: NDArray[np.integer]) -> Any:
+    def pack_sets(self, calls: NDArray[np.uint8], genotype_counts: NDArray[np.integer]) -> Any:
         return [counter.pack(calls, genotype_counts) for counter in self.counters]
 
-    def screen(self, rows: Any, columns: Any, area: Area, critical: Sequence[Critical]) -> Pairs | None:
+    def screen_sets(self, rows: Any, columns: Any, area: Area, critical: Sequence[Critical]) -> Pairs | None:
         """At least the pairs that reach a set's critical value, each once, or None if they are too many."""
         found = []
         for counter, *operands, needed in zip(self.counters, rows, columns, critical, strict=True):
@@ -45,6 +45,10 @@ def open_fold_screen(
     backend: Backend, sample_index: Integers, trait: Trait, folds: Integers, n_folds: int, *, missing: bool
 ) -> FoldScreen:
     """Bind a backend to a trait and its folds, of which there may be none."""
+    if backend.name == "cpu" and n_folds:
+        from gpuscan.backends.cpu.folds import CpuFoldScreen
+
+        return CpuFoldScreen(backend.capacity, sample_index, trait, folds, missing=missing)
     sets = training_sets(folds, n_folds)
     return FoldScreen(
         [backend.counter(sample_index[each], trait.take(each), missing=missing) for each in sets]

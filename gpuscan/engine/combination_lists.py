@@ -25,7 +25,7 @@ from gpuscan.stats.combinations import (
 from gpuscan.stats.tables import GENOTYPES, Floats
 from gpuscan.stats.tails import chi2_at, chi2_log10p
 
-CALLS_AT_ONCE = 2**24
+CALLS_AT_ONCE = 2**22
 _FEW = 16
 _MARGIN = 1e-6
 
@@ -55,6 +55,11 @@ class Quest:
     @cached_property
     def row_type(self) -> np.dtype[np.void]:
         return np.dtype([("snps", "<i4", (self.size,)), ("score", "<f8")])
+
+    @property
+    def reading_bytes(self) -> int:
+        """The memory for the calls of the combinations that are scored together."""
+        return 3 * min(CALLS_AT_ONCE, self.cohort.n_variants * self.cohort.n_samples)
 
     def rankings(self) -> tuple[Ranking, ...]:
         empty = np.empty(0, self.row_type)

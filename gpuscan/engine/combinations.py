@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from math import comb, isqrt
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from gpuscan.stats.tables import GENOTYPES
 
 _SMALLEST_TASK = 2**15
 _MOST_TASKS = 2**16
-_SCREENS_PER_TASK = 4
+_BLOCK_SIZE = 2048
 
 
 def core_seconds(quest: Quest) -> float:
@@ -30,7 +30,7 @@ def core_seconds(quest: Quest) -> float:
     cells, samples = objective.n_levels * GENOTYPES**quest.size, len(objective.groups)
     counting = cells * (samples + 32 * objective.n_groups) * 4e-13
     summing = samples * {GAIN: 0, QMDR: 7e-11}.get(objective.kind, 14e-11)
-    return counting + summing + cells * objective.n_groups * 2e-10
+    return float(counting + summing + cells * objective.n_groups * 3e-10)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +49,15 @@ class _PrefixJob(Job[CombinationScreen]):
         cohort = self.quest.cohort
         step = max(CALLS_AT_ONCE // (TILE_SNPS * cohort.n_samples), 1) * TILE_SNPS
         chunks = np.split(np.arange(cohort.n_variants), range(step, cohort.n_variants, step))
-        return open_screen(backend, self.quest.objective, map(cohort.codes, chunks))
+        return open_screen(backend, self.quest.objective, cohort.n_variants, map(cohort.codes, chunks))
 
     def needs(self, tool: CombinationScreen) -> Needs:
-        found = tool.capacity * 4 * (self.quest.size + len(self.quest.limits) + 1)
+        quest = self.quest
+        suspects = min(tool.capacity, comb(quest.cohort.n_variants, quest.size))
+        suspect_bytes = 4 * (quest.size + len(quest.limits) + 1)
         return Needs(
-            isqrt(_SCREENS_PER_TASK * tool.capacity),
-            working_bytes=(3 * found + 3 * CALLS_AT_ONCE, 0),
+            _BLOCK_SIZE,
+            working_bytes=(2 * suspects * suspect_bytes + quest.reading_bytes, 0),
             max_threads=tool.max_threads,
             blocks_per_task=0,
             rate=1 / core_seconds(self.quest),
@@ -137,7 +139,7 @@ class SingleSnpJob(Job[None]):
 
     def needs(self, tool: None) -> Needs:
         block_size = max(CALLS_AT_ONCE // self.quest.cohort.n_samples, 1)
-        return Needs(block_size, working_bytes=(3 * CALLS_AT_ONCE, 0), blocks_per_task=0)
+        return Needs(block_size, working_bytes=(self.quest.reading_bytes, 0), blocks_per_task=0)
 
     def plan(self, cut: Cut) -> Plan:
         n_snps = self.quest.cohort.n_variants

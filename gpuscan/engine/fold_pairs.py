@@ -75,7 +75,7 @@ class FoldPairJob(Job[FoldScreen]):
         return replace(
             each[-1],
             variant_bytes=sum(needs.variant_bytes for needs in each),
-            working_bytes=(fixed + 3 * CALLS_AT_ONCE, per_variant),
+            working_bytes=(fixed + self.quest.reading_bytes, per_variant),
             rate=1 / sum(1 / needs.rate for needs in each if needs.rate) if each[-1].rate else None,
         )
 
@@ -90,8 +90,12 @@ class FoldPairJob(Job[FoldScreen]):
         blocks = [np.sort(block) for group in groups for block in split_variants(group, size)]
         height = len(blocks) if cut.resident is None else max(cut.resident // size, 1)
         tasks = Grid([len(block) for block in blocks], len(blocks), 0, height)
-        pilots, largest = [], max(groups, key=len)
-        shuffled, length = np.random.default_rng(0).permutation(largest), min(size, len(largest) // 3, _LARGEST_PILOT)
+        pilots: list[Task] = []
+        largest = max(groups, key=len)
+        shuffled, length = (
+            np.random.default_rng(0).permutation(largest),
+            min(size, len(largest) // 3, _LARGEST_PILOT),
+        )
         while length >= _SMALLEST_PILOT:
             pilots.insert(0, Task((len(blocks),) * 2, comb(length, 2)))
             blocks.append(np.sort(shuffled[:length]))
@@ -110,7 +114,7 @@ class FoldPairJob(Job[FoldScreen]):
                 sums = [np.bincount(snps, weights[samples]).max() for weights in objective.weights]
                 lost[1:] = np.maximum(lost[1:], sums)
         return FoldBlock(
-            variants, tool.pack(cohort.genotypes.read(cohort.variant_index[variants]), counts), lost
+            variants, tool.pack_sets(cohort.genotypes.read(cohort.variant_index[variants]), counts), lost
         )
 
     def run(self, tool: FoldScreen, task: Task, blocks: Sequence[FoldBlock], cutoffs: Cutoffs) -> Found:
@@ -122,7 +126,7 @@ class FoldPairJob(Job[FoldScreen]):
         while areas:
             area = areas.pop()
             critical = self._critical(harvest.critical.astype(np.float64), rows.lost + columns.lost)
-            pairs = tool.screen(rows.packed, columns.packed, area, critical)
+            pairs = tool.screen_sets(rows.packed, columns.packed, area, critical)
             if pairs is None:
                 areas += reversed(area.halves())
                 continue
@@ -149,7 +153,7 @@ class FoldPairJob(Job[FoldScreen]):
         )
         balance = least_cases * least_controls / (least_cases + least_controls)
         if self.quest.objective.kind == MDR:
-            return 16 * edge**2 * balance
+            return np.asarray(16 * edge**2 * balance)
         imbalance = np.abs(cases - controls) + lost[1:].max()
         unevenness = np.minimum(unevenness + lost[0] / n + lost[1:].sum() / (cases + controls), 1)
         excess = np.maximum(4 * edge * balance - imbalance * unevenness, 0)

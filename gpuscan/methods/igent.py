@@ -183,7 +183,8 @@ def _refuse_long_steps(quests: Quests, largest: int) -> None:
     if hours > limit:
         raise InputError(
             f"The steps could test {sum(counts.values()):,} combinations, which would take a CPU core about "
-            f"{hours:,.1f} hours, and --max-core-hours is {limit:g}. Lower --top or --max-order, or raise that limit."
+            f"{hours:,.1f} hours, and --max-core-hours is {limit:g}. Lower --top or --max-order, or "
+            "raise that limit."
         )
 
 

@@ -117,7 +117,7 @@ def _permutation_p(observed: float, repeats: Sequence[_Repeats], results: Sequen
         for series, of_order in zip(repeats, results, strict=True)
     ]
     as_good = (sort_key(np.array(scores)) >= sort_key(np.array(observed))).any(axis=0)
-    return float((1 + as_good.sum()) / (1 + len(as_good)))
+    return float((1 + as_good.sum()) / (1 + as_good.size))
 
 
 def _summary(response: Response, validations: dict[int, Validation], best: int, p: float) -> pd.DataFrame:

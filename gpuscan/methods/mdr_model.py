@@ -40,8 +40,8 @@ class MdrModel:
             ("2", "1", "0") if a1 == a2 == "." else (f"{a2}/{a2}", f"{a1}/{a2}", f"{a1}/{a1}")
             for a1, a2 in zip(self.snps["A1"], self.snps["A2"], strict=True)
         ]
-        levels = [[level] for level in self.levels] or [[]]
-        names = [",".join([*calls, *level]) for level, *calls in product(levels, *spellings)]
+        endings = [f",{level}" for level in self.levels] or [""]
+        names = [",".join(calls) + ending for ending in endings for calls in product(*spellings)]
         labels = np.where(self.high, "high", "low")
         return pd.DataFrame({"GENOTYPES": names, "N": self.counts, "MEAN": self.means, "LABEL": labels})
 
@@ -70,7 +70,7 @@ class MdrModel:
             found = np.flatnonzero(ids == (f"snp{place}" if unnamed else snp)).tolist()
             if len(found) != 1:
                 raise InputError(
-                    f"The model needs the SNP {snp}, and {source.variant_source} has {len(found)} of that name."
+                    f"The model needs the SNP {snp}, but {source.variant_source} has it {len(found)} times."
                 )
             rows += found
         return rows

@@ -86,8 +86,8 @@ def prepare_response(cohort: Cohort, options: MdrOptions, limits: SearchLimits, 
         snps, terms = main_effects(cohort, values)
         if terms > cohort.n_samples / _SAMPLES_PER_TERM:
             raise InputError(
-                f"--adjust-main-effects would regress out {terms:,} terms for {len(snps):,} SNPs, more than a "
-                f"tenth of the {cohort.n_samples:,} samples. It is for candidate sets: choose one with --extract."
+                f"--adjust-main-effects would regress out {terms:,} terms for {len(snps):,} SNPs, more than "
+                f"a tenth of the {cohort.n_samples:,} samples. It is for candidate sets: use --extract."
             )
         values = _without(cohort, snps, values)
         log.info("Main effects regressed out: %s.", ", ".join(cohort.describe(snps)["SNP"]) or "none")
@@ -98,7 +98,7 @@ def prepare_response(cohort: Cohort, options: MdrOptions, limits: SearchLimits, 
         training = values[folds != fold]
         if np.ptp(training) <= 1e-9 * np.ptp(trait.values) * (snps is not None):
             raise InputError(
-                f"The trait is constant outside fold {fold + 1}, so nothing can be learnt from those samples. "
+                f"The trait is constant outside fold {fold + 1}, so those samples teach nothing. "
                 "It needs more cases, or more samples that differ from the rest."
             )
     return Response(cohort, score, values, folds, limits, snps)
@@ -135,7 +135,7 @@ def main_effects(cohort: Cohort, values: Floats) -> tuple[NDArray[np.int64], int
 
 
 def _without(cohort: Cohort, snps: NDArray[np.int64], values: Floats) -> Floats:
-    """Regress on the SNPs' genotypes and the covariates together. A missing call counts as the average one."""
+    """Regress on the SNPs' genotypes and the covariates together. A missing call counts as the average."""
     if not len(snps):
         return values
     codes = cohort.codes(snps)

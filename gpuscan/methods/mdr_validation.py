@@ -44,8 +44,8 @@ def validate(quest: Quest, found: Found) -> Validation:
     if not all(map(len, found.lists)):
         raise InputError(
             f"No combination of {quest.size} SNPs can be tested in every fold: it needs "
-            f"{quest.objective.min_n} samples with all its calls, among which the trait varies. Lower --min-n "
-            "or --order."
+            f"{quest.objective.min_n} samples with all its calls, among which the trait varies. Lower "
+            "--min-n or --order."
         )
     winners = np.concatenate(found.lists[:-1], dtype=quest.row_type)
     wins = Counter(map(tuple, winners["snps"].tolist()))

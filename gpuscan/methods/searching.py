@@ -100,9 +100,10 @@ def refuse_too_large(quests: Sequence[Quest], repeats: int, limits: SearchLimits
         feasible = bisect_right(range(1, cohort.n_variants), limits.max_core_hours, key=hours)
         searches = f", searched {repeats:,} times," if repeats > 1 else ""
         raise InputError(
-            f"The {count:,} combinations of {cohort.n_variants:,} SNPs{searches} would take a CPU core about "
-            f"{hours(cohort.n_variants):,.1f} hours, and --max-core-hours is {limits.max_core_hours:g}. Keep at "
-            f"most {feasible:,} SNPs with --extract, {alternative}, or raise that limit if you have the machines."
+            f"The {count:,} combinations of {cohort.n_variants:,} SNPs{searches} would take a CPU core "
+            f"about {hours(cohort.n_variants):,.1f} hours, and --max-core-hours is "
+            f"{limits.max_core_hours:g}. Keep at most {feasible:,} SNPs with --extract, {alternative}, or "
+            "raise that limit if you have the machines."
         )
     return count
 

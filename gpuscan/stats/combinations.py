@@ -192,7 +192,7 @@ def held_out_table(codes: Codes, winners: Members, objective: Objective) -> Floa
 
 
 def signed_score(kind: int, pooled: Floats) -> float:
-    """The score of given labels, from their [channel, low or high] table. T is negative if low lies higher."""
+    """The score of given labels, from their [channel, low or high] table. T is negative if low is higher."""
     high = np.array([False, True])
     if kind != QMDR:
         return balanced_accuracy(pooled, high)

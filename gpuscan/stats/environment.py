@@ -6,6 +6,7 @@ Tables here are [..., genotype cell, level], of any size. With three of each the
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuscan.jit import jit
 from gpuscan.stats.joint import deviance, residual_squares
@@ -35,32 +36,31 @@ def beyond_additive(sizes: Floats, sums: Floats, squares: float) -> float:
     return float(misfit @ misfit / residual_squares(squares - mean_squares, target @ target - mean_squares))
 
 
-@jit
 def likelihood_ratio(observed: Floats, start: Floats) -> float:
     """[class, cell, level] against its fit to all two-way margins, by proportional fitting from `start`."""
-    fitted = start.copy()
-    for _ in range(_MAX_ROUNDS):
-        change = _match_margins(observed, fitted)
-        change += _match_margins(observed.transpose(0, 2, 1), fitted.transpose(0, 2, 1))
-        change += _match_margins(observed.transpose(1, 2, 0), fitted.transpose(1, 2, 0))
-        if change < _TOLERANCE * observed.size:
-            break
-    statistic = 0.0
-    for index in np.ndindex(observed.shape):
-        statistic += deviance(observed[index], fitted[index])
-    return statistic
+    entries = np.arange(observed.size).reshape(observed.shape)
+    margins = [np.broadcast_to(entries.min(axis, keepdims=True), entries.shape).ravel() for axis in range(3)]
+    return _fitted_deviance(observed.ravel(), start.flatten(), np.array(margins))
 
 
 @jit
-def _match_margins(observed: Floats, fitted: Floats) -> float:
-    """Scale along the last axis to the observed sums, and return how far they were off."""
-    change = 0.0
-    for i, j in np.ndindex(observed.shape[:2]):
-        wanted = present = 0.0
-        for k in range(observed.shape[2]):
-            wanted += observed[i, j, k]
-            present += fitted[i, j, k]
-        change += abs(wanted - present)
-        for k in range(observed.shape[2]):
-            fitted[i, j, k] *= wanted / present if wanted > 0.0 else 0.0
-    return change
+def _fitted_deviance(observed: Floats, fitted: Floats, margins: NDArray[np.int64]) -> float:
+    """`margins` numbers, for each of the three, the total that each entry belongs to."""
+    wanted, present = np.empty(len(observed)), np.empty(len(observed))
+    for _ in range(_MAX_ROUNDS):
+        change = 0.0
+        for totals in margins:
+            for total in totals:
+                wanted[total] = present[total] = 0.0
+            for entry, total in enumerate(totals):
+                wanted[total] += observed[entry]
+                present[total] += fitted[entry]
+            for entry, total in enumerate(totals):
+                change += abs(wanted[total] - present[total])
+                fitted[entry] *= wanted[total] / present[total] if wanted[total] > 0.0 else 0.0
+        if change < _TOLERANCE * len(observed):
+            break
+    statistic = 0.0
+    for entry in range(len(observed)):
+        statistic += deviance(observed[entry], fitted[entry])
+    return statistic

@@ -2,7 +2,7 @@
 
 A table is int32[channel, row, cell, lane]. Its rows are the groups, their sum, and a row of zeros, which is
 the fold that the list of all samples leaves out. Its last cell is the sum of the others.
-kernels/combinations.cu has the same bounds, which docs/mdr.md derives.
+kernels/combinations.cu has the GPU's form of the bounds, which docs/mdr.md derives.
 """
 
 from __future__ import annotations
@@ -72,7 +72,7 @@ def sum_vectors(code: Code, table: Any, first: Any, step: Any, count: Any) -> No
     code.store(builder.load(total), start, builder.mul(count, step))
 
 
-def _read(code: Code, row: Any, cell: Any, less: Any = None) -> Traced:
+def _read(code: Code, row: Any, cell: Any, less: Any = None) -> Any:
     """A cell of a row, or of the difference of two rows."""
     value = code.load(row, code.times(cell, LANES))
     if less is not None:
@@ -94,7 +94,7 @@ def _sums(code: Code, n_cells: Any, terms: Callable[[Any], Sequence[Any]], count
 def bound_t_squared(
     code: Code, sizes: Any, fold_sizes: Any, sums: Any, fold_sums: Any, n_cells: Any, result: Any
 ) -> None:
-    """Replace a lower bound on the training set's sum of squares, in `result`, by an upper one on T squared."""
+    """`result` comes as a lower bound on the sum of squares, and leaves as an upper one on T squared."""
     n = np.maximum(_read(code, sizes, n_cells, fold_sizes), 1)
     mean = _read(code, sums, n_cells, fold_sums) / n
     # Rounding moves a cell's mean and the overall one by half a unit each.
@@ -126,7 +126,7 @@ def bound_accuracy(
     errors: Any,
     result: Any,
 ) -> None:
-    """Bound the balanced accuracy. `errors` are the weights' whole error, and the excess that fixes a label."""
+    """Bound the balanced accuracy. `errors`: the weights' whole error, and the excess that fixes a label."""
     all_cases = np.maximum(_read(code, cases, n_cells, fold_cases), 1)
     all_controls = np.maximum(_read(code, controls, n_cells, fold_controls), 1)
     per_case, per_control = 1 / all_cases, 1 / all_controls
@@ -146,7 +146,7 @@ def bound_accuracy(
 
 @vector_code()
 def add_deviance(code: Code, observed: Any, basis: Any, n_cells: Any, scale: Any, result: Any) -> None:
-    """Add a bound on one class's part of G, with float32's margin. A cell expects its `basis` times the lane's `scale`."""
+    """Add a bound on one class's part of G. A cell expects its `basis` times the lane's `scale`."""
     factor = Traced(code, code.load(scale, 0, FLOATS), "float")
 
     def terms(cell: Any) -> Sequence[Any]:

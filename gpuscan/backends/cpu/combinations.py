@@ -57,9 +57,7 @@ class CpuCombinationScreen(CombinationScreen):
     capacity = 2**19
 
     def __init__(self, layout: GroupLayout, columns: Columns) -> None:
-        planes = _aligned(columns.planes.shape, np.uint32)
-        planes[:] = columns.planes
-        self._layout, self._columns = layout, columns._replace(planes=planes)
+        self._layout, self._columns = layout, columns
 
     def suspects(self, prefixes: Members, stops: NDArray[np.int32], critical: Bounds) -> Suspects:
         layout, most, n_lists = self._layout, int(stops.sum()), len(critical)
@@ -131,7 +129,7 @@ def _place_samples(layout: GroupLayout, planes: Bits, prefix: NDArray[np.int32],
 
 
 @jit(_nrt=False, fastmath={"reassoc"})
-def _sum_at_bits(values: Floats, bits: int) -> float:
+def _sum_at_bits(values: Floats, bits: np.uint32) -> float:
     total = 0.0
     for bit in range(len(values)):
         total += values[bit] if bits >> bit & 1 else 0.0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,7 +58,7 @@ class CudaCombinationScreen(CombinationScreen):
             (*sizes, n_levels * GENOTYPES**length, *critical.shape, blocks_per_prefix),
             (layout.unit, layout.error),
         )
-        search = np.array(fields, _SEARCH)[()]
+        search: Any = np.array(fields, _SEARCH)[()]
         device.launch(self._kernel, (len(prefixes) * blocks_per_prefix, 1), _THREADS, 0, [search], long=True)
         count = int(device.download(tally)[0])
         return Suspects(*(device.download(buffer[:count]) for buffer in found))
