@@ -1,6 +1,6 @@
 """The options of `gpuscan report` and `gpuscan pair`. Kept free of heavy imports."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from gpuscan.errors import InputError
@@ -43,11 +43,12 @@ class PairOptions:
 
     def __post_init__(self) -> None:
         check_choices(self)
-        if self.condition is not None and not (self.conditions and all(self.conditions)):
+        if not all(self.conditions):
             raise InputError(f"--condition takes SNP IDs with commas between them, not {self.condition!r}.")
 
     @property
     def conditions(self) -> list[str]:
-        if isinstance(self.condition, str):
-            return [snp.strip() for snp in self.condition.split(",")]
-        return [] if self.condition is None else list(map(str, self.condition))
+        given = () if self.condition is None else self.condition
+        if isinstance(given, Iterable) and not isinstance(given, str):
+            return list(map(str, given))
+        return [snp.strip() for snp in str(given).split(",")]

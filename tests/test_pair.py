@@ -118,7 +118,7 @@ def test_a_pair_without_an_interaction_test_says_why(kind, binary):
         calls[::2, 1] = calls[1::2, 4] = np.nan
     calls[:, 4 if kind == "identical" else 0] = calls[:, 1]
     result = gpuscan.pair(
-        calls, "snp1", "snp4", pheno=trait, condition="snp0" if kind == "proxy given" else None
+        calls, "snp1", "snp4", pheno=trait, condition="snp0" if kind == "proxy given" else []
     )
     last = result.tests.iloc[-1]
     assert np.isnan(last["JUDGED_LOG10P"]) == (kind != "proxy given")

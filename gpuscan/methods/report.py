@@ -95,7 +95,7 @@ def _prefix(scan: str | os.PathLike[str]) -> str:
     for ending in ("", ".", ".json", ".html", ".log", *(f".{name}.tsv" for name in _TABLES)):
         if os.path.isfile(f"{given.removesuffix(ending)}.json"):
             return given.removesuffix(ending)
-    raise InputError(f"There is no {given}.json. Give the --out of a finished scan.")
+    raise InputError(f"There is no {given}.json. Give the --out of a finished or merged scan.")
 
 
 def _read_record(prefix: str) -> dict[str, Any]:
@@ -119,10 +119,7 @@ def _require_follow_up(record: dict[str, Any], source: str) -> None:
     if record.get("command") != "scan":
         raise InputError(f"{source} is not from `gpuscan scan`, and only a scan has a report.")
     if "hits" not in record:
-        raise InputError(
-            f"{source} has no refits or loci to draw. Repeat the scan without --no-follow-up, "
-            "or, if it is a shard, run `gpuscan merge`."
-        )
+        raise InputError(f"{source} has no refits or loci to draw. Repeat the scan without --no-follow-up.")
 
 
 def _read_table(prefix: str, name: str, record: dict[str, Any]) -> pd.DataFrame:
