@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from gpuscan.methods.igent import igent as igent
     from gpuscan.methods.mdr import mdr as mdr
     from gpuscan.methods.merge import merge as merge
+    from gpuscan.methods.pair import PairResult as PairResult
     from gpuscan.methods.pair import pair as pair
     from gpuscan.methods.report import report as report
     from gpuscan.methods.scan import ScanResult as ScanResult
@@ -29,6 +30,7 @@ _MODULE_OF = {
     **{verb: f"gpuscan.methods.{verb}" for verb in _VERBS},
     **dict.fromkeys(("Bfile", "Pfile", "Table", "Vcf"), "gpuscan.io.source_kinds"),
     "GpuscanError": "gpuscan.errors",
+    "PairResult": "gpuscan.methods.pair",
     "ScanResult": "gpuscan.methods.scan",
     "read_results": "gpuscan.io.results",
 }

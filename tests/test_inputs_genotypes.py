@@ -99,7 +99,7 @@ def test_a_bed_that_shrinks_in_use(prefix):
 @pytest.mark.parametrize(
     ("start", "fragment"),
     [
-        (gzip.compress(b"x"), "gzip"),
+        (gzip.compress(b"x", mtime=0), "gzip"),
         (b"\x6c\x1b\x10", ".pgen"),
         (b"\x6c\x1b\x00", "--make-bed"),
         (b"chr1\t100\t200\n", "does not begin as a PLINK .bed"),

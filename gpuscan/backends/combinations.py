@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.backends.cpu.plan import _aligned
+from gpuscan.backends.cpu.plan import aligned_zeros
 from gpuscan.backends.layout import PADDING, Integers
 from gpuscan.errors import InputError
 from gpuscan.jit import jit
@@ -164,7 +164,7 @@ def pack_columns(layout: GroupLayout, n_snps: int, chunks: Iterable[Codes]) -> C
             f"This search holds all {n_snps:,} SNPs at once, in {format_bytes(needed)} of memory, and "
             f"{format_bytes(free_memory())} is left. Allow more, or choose fewer SNPs with --extract."
         )
-    planes = _aligned(shape, np.uint32)
+    planes = aligned_zeros(shape, np.uint32)
     missing_squares = np.zeros((len(planes), len(layout.group_ends) + 1, TILE_SNPS), np.float32)
     tile, complete = 0, True
     for codes in chunks:

@@ -28,7 +28,7 @@ from gpuscan.backends.cpu.combination_instructions import (
     count_occupied,
     sum_vectors,
 )
-from gpuscan.backends.cpu.plan import _aligned
+from gpuscan.backends.cpu.plan import aligned_zeros
 from gpuscan.backends.cpu.vectors import LANES
 from gpuscan.jit import jit
 from gpuscan.stats.combinations import ADJUSTED_GAIN, FIRST, GAIN, GMDR, MDR, QMDR, SECOND, SIZE, Members
@@ -68,7 +68,7 @@ class CpuCombinationScreen(CombinationScreen):
             places=np.empty_like(layout.levels),
             weights=np.empty_like(layout.weights),
             squares=np.empty(len(layout.group_ends) + 1),
-            table=_aligned((3, len(layout.group_ends) + 2, GENOTYPES * n_masks + 1, LANES), np.int32),
+            table=aligned_zeros((3, len(layout.group_ends) + 2, GENOTYPES * n_masks + 1, LANES), np.int32),
             bounds=np.empty((n_lists, LANES), np.float32),
             df=np.zeros(LANES, np.float32),
             scratch=np.empty((2, LANES), np.float32),

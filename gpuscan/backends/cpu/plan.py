@@ -89,19 +89,21 @@ def make_workspace(plan: Plan, n_planes: int, n_tiles: int, capacity: int) -> Wo
     n_windows, n_parts = len(plan.window_parts), int(plan.window_parts[-1]) + 1
     pieces = positions // PIECE + n_planes * len(plan.stretch_ends)
     return Workspace(
-        tiles=_aligned((n_tiles, n_planes, positions + n_windows, LANES), np.uint32),
-        words=_aligned((LANES, TILE + LANES), np.uint32),
-        entries=_aligned((plan.group_rows * (positions + RUN * pieces) + RUN,), np.uint16),
+        tiles=aligned_zeros((n_tiles, n_planes, positions + n_windows, LANES), np.uint32),
+        words=aligned_zeros((LANES, TILE + LANES), np.uint32),
+        entries=aligned_zeros((plan.group_rows * (positions + RUN * pieces) + RUN,), np.uint16),
         piece_starts=np.zeros(plan.group_rows * pieces + 1, np.int64),
         piece_weights=np.zeros(plan.group_rows * pieces, np.int32),
         lists=np.zeros((plan.group_rows, n_planes, n_windows, 3), np.int64),
-        tallies=_aligned((_LONGEST_WINDOW // PIECE + len(plan.stretch_ends), COUNTER_BITS, LANES), np.uint32),
-        products=_aligned((plan.batch_rows, n_parts, n_planes, n_planes, 2, TILE), np.int32),
+        tallies=aligned_zeros(
+            (_LONGEST_WINDOW // PIECE + len(plan.stretch_ends), COUNTER_BITS, LANES), np.uint32
+        ),
+        products=aligned_zeros((plan.batch_rows, n_parts, n_planes, n_planes, 2, TILE), np.int32),
         found=np.zeros((capacity, 2), np.int32),
     )
 
 
-def _aligned(shape: tuple[int, ...], dtype: type[np.generic]) -> NDArray[Any]:
+def aligned_zeros(shape: tuple[int, ...], dtype: type[np.generic]) -> NDArray[Any]:
     """Zeros that start on a cache line."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)

@@ -73,6 +73,8 @@ class CupyDevice:
         self.multiprocessors: int = properties["multiProcessorCount"]
         self._modules: dict[Variant | str, Any] = {}
         self._threads = threading.local()
+        self._long_stream = cupy.cuda.Stream(non_blocking=True, priority=0)
+        self._long_lock = threading.Lock()
 
     @contextmanager
     def _own_stream(self) -> Iterator[Any]:
@@ -81,7 +83,6 @@ class CupyDevice:
             with cuda.Device(self._device.id):
                 if not hasattr(self._threads, "stream"):
                     self._threads.stream = cuda.Stream(non_blocking=True, priority=-1)
-                    self._threads.patient_stream = cuda.Stream(non_blocking=True, priority=0)
                 with self._threads.stream as stream:
                     yield stream
         except cuda.memory.OutOfMemoryError as error:
@@ -158,7 +159,8 @@ class CupyDevice:
             if not long:
                 kernel(grid, (threads,), by_value, shared_mem=shared_bytes)
                 return
-            with self._threads.patient_stream as patient:
+            # One stream for all threads: two such kernels at once would each get part of the GPU.
+            with self._long_lock, self._long_stream as patient:
                 patient.wait_event(stream.record())
                 kernel(grid, (threads,), by_value, shared_mem=shared_bytes)
                 stream.wait_event(patient.record())
