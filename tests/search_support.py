@@ -15,7 +15,7 @@ needs_gametes = pytest.mark.skipif(
 
 
 def use_backend(monkeypatch, backend):
-    monkeypatch.setattr("gpuscan.methods.run.open_backend", lambda name: backend)
+    monkeypatch.setattr("gpuscan.methods.run_place.open_backend", lambda name: backend)
 
 
 def genotypes(random, n, m, missing=0.0):

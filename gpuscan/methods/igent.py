@@ -151,6 +151,8 @@ def _step_up(run: Run, quests: Quests, start: list[str] | None) -> list[tuple[Qu
     _refuse_long_steps(quests, largest)
     lists: list[tuple[Quest, Hits]] = []
     if start is not None:
+        if largest < 2:
+            raise InputError("A pair from --start with --env is of order 3. Raise --max-order.")
         quest = quests.of_size(2)
         pairs = np.unique(np.sort(cohort.find(start).reshape(-1, 2), axis=1), axis=0).astype(np.int32)
         rows = np.empty(len(pairs), quest.row_type)
