@@ -142,6 +142,11 @@ def test_a_list_is_not_overwritten_by_its_own_scores(capsys):
     assert "overwrite an input" in refusal(capsys, ".", *SCAN, "--pairs", "out.loci.tsv")
 
 
+def test_plain_lists_over_an_earlier_run_name_its_other_files():
+    assert run_cli(*SCAN) == run_cli(*SCAN, "--no-follow-up") == 0
+    assert "do not describe this one: out.loci.tsv, out.snps.tsv, out.html" in Path("out.log").read_text()
+
+
 def test_a_shared_id_needs_a_place():
     write_cohort(["."] * (M - 1) + ["rs1"])
     with pytest.raises(InputError, match="ID of several SNPs"):
@@ -159,3 +164,15 @@ def test_a_shared_id_needs_a_place():
 def test_refusals_from_python(options, expected):
     with pytest.raises(InputError, match=expected):
         gpuscan.scan(random_counts(50, 5), pheno=np.arange(50.0), **options)
+
+
+@pytest.mark.parametrize("choice", [("--pairs", "list"), ("--set", "list"), ("--min-distance", 0.003)])
+def test_shards_with_permutations_merge_into_the_same_tables(choice):
+    Path("list").write_text("".join(f"rs{snp} rs{snp + 7}\n" for snp in range(6)))
+    words = ("scan", "--bfile", "cohort", *choice, "--permutations", 10, "--block-size", 4)
+    assert run_cli(*words, "--out", "whole") == 0
+    for shard in (1, 2):
+        assert run_cli(*words, "--parallel", shard, 2, "--out", "part") == 0
+    assert run_cli("merge", *Path().glob("part*.shard"), "--out", "merged") == 0
+    for name in ("joint", "interaction", "loci", "snps"):
+        assert Path(f"merged.{name}.tsv").read_bytes() == Path(f"whole.{name}.tsv").read_bytes()

@@ -123,6 +123,9 @@ def _write(run: Run, result: ScanResult, paths: dict[str, Path]) -> None:
             tables |= {"loci.tsv": result.loci, "snps.tsv": result.snps}
         with stage("report"):
             paths["html"].write_bytes(result.html.encode())
+    elif earlier := [name for name in _FOLLOW_UP_SUFFIXES if os.path.exists(f"{run.request.out}.{name}")]:
+        names = ", ".join(f"{run.request.out}.{name}" for name in earlier)
+        log.warning("These files are left from an earlier run, and do not describe this one: %s.", names)
     with stage("write"):
         for suffix, table in tables.items():
             write_results(paths[suffix], table)

@@ -1,0 +1,71 @@
+"""Greedy clumping of one chromosome's SNPs by distance and r2, on packed calls in 64-bit words."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuscan.cohort.counting import popcount
+from gpuscan.stats.tables import table_jit
+
+# These keep the work in proportion to the SNPs, however dense they are. The search in each direction ends
+# after so many listed SNPs in a row that are not correlated with the lead, or so many in all.
+PATIENCE, REACH = 25, 2_000
+
+Words = NDArray[np.int64]
+Positions = NDArray[np.int64]
+
+
+@table_jit
+def clump(
+    words: Words,
+    chosen: Words,
+    members: Positions,
+    position: Positions,
+    turns: Positions,
+    window_bp: float,
+    least_r2: float,
+    lead: Positions,
+) -> None:
+    """Fill in `lead` for one chromosome's `members`, which are sorted by position.
+
+    `turns` are places among the members, in the order in which they may lead.
+    """
+    for turn in range(len(turns)):
+        here = turns[turn]
+        snp = members[here]
+        if lead[snp] >= 0:
+            continue
+        lead[snp] = snp
+        for direction in (-1, 1):
+            misses = 0
+            for distance in range(1, REACH + 1):
+                there = here + direction * distance
+                if misses == PATIENCE or there < 0 or there >= len(members):
+                    break
+                if direction * (position[there] - position[here]) > window_bp:
+                    break
+                other = members[there]
+                if lead[other] < 0 and _correlated(words[snp], words[other], chosen, least_r2):
+                    lead[other], misses = snp, 0
+                elif lead[other] < 0 or lead[other] == other:
+                    misses += 1
+
+
+@table_jit
+def _correlated(first: Words, second: Words, chosen: Words, least_r2: float) -> bool:
+    """A call's count of A2 is its high bit, plus one if both bits are set; a low bit alone is missing."""
+    n = some_a = two_a = some_b = two_b = product = 0
+    for index in range(len(chosen)):
+        a, b = first[index], second[index]
+        both = chosen[index] & (~a | a >> 1) & (~b | b >> 1)
+        high_a, high_b = a >> 1 & both, b >> 1 & both
+        low_a, low_b = a & both, b & both
+        n += popcount(both)
+        some_a, two_a = some_a + popcount(high_a), two_a + popcount(low_a)
+        some_b, two_b = some_b + popcount(high_b), two_b + popcount(low_b)
+        product += popcount(high_a & high_b | (high_a & low_b) << 1) + popcount(
+            low_a & high_b | (low_a & low_b) << 1
+        )
+    sum_a, sum_b = some_a + two_a, some_b + two_b
+    covariance = float(n * product - sum_a * sum_b)
+    variances = float(n * (some_a + 3 * two_a) - sum_a * sum_a) * (n * (some_b + 3 * two_b) - sum_b * sum_b)
+    return least_r2 == 0.0 or (variances > 0.0 and covariance * covariance >= least_r2 * variances)
