@@ -5,10 +5,12 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from cli_support import refusal, run_cli, small_arrays
 from scale_support import COMMANDS, change_one_call, make_cohort, run_command, tables
+from threadpoolctl import threadpool_limits
 
 import gpuscan
 from gpuscan.engine import saved
@@ -138,3 +140,23 @@ def test_a_dry_run_sizes_the_search_and_writes_nothing(capsys, words, count):
 )
 def test_options_that_cannot_work_are_refused(capsys, words, expected):
     assert expected in refusal(capsys, ".", *SCAN, *words, "--out", "out")
+
+
+def test_covariates_have_the_same_bits_whatever_the_cores():
+    rng = np.random.default_rng(0)
+    calls, trait, covar = (
+        rng.binomial(2, 0.3, (60_000, 4)),
+        rng.normal(size=60_000),
+        rng.normal(size=(60_000, 10)),
+    )
+    inputs = {"pheno": trait, "covar": covar}
+    for k in (1, 2):
+        with threadpool_limits(k):
+            gpuscan.scan(calls, **inputs, out="part", backend="cpu", follow_up=False, parallel=(k, 2))
+    assert len(gpuscan.merge("part", genotypes=calls, **inputs).joint) == 6
+
+
+def test_another_commands_record_is_not_replaced(capsys):
+    assert run_cli(*SCAN, "--out", "out") == 0
+    assert "gpuscan scan" in refusal(capsys, ".", "igent", "--bfile", "cohort", "--order", 1, "--out", "out")
+    assert run_cli(*SCAN, "--out", "out") == 0

@@ -30,9 +30,9 @@ from gpuscan.errors import GpuscanError
 from gpuscan.resources import used_memory
 
 _LOOPBACK = "127.0.0.1"
-_NO_WEB_PAGES = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
-_SETTINGS = {
-    **_NO_WEB_PAGES,
+_SETTINGS: dict[str, object] = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
     # A dead worker closes its socket. A silent one is only compiling, or suspended with its job.
     "distributed.scheduler.worker-ttl": None,
     "distributed.worker.profile.enabled": False,

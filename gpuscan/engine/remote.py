@@ -32,7 +32,7 @@ class Remote:
         self.has_cohort = False
         self._client = client
         self._visit = self._submit(Visit)
-        self._post: Future | None = None
+        self._post: Future[Any] | None = None
 
     def greet(self, backend: str) -> tuple[str, str]:
         """Open the backend, and return its name and device."""
@@ -71,8 +71,8 @@ class Remote:
         self.close_post()
         self._visit.release()
 
-    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
-        future: Future = self._client.submit(function, *arguments, workers=[self.address], pure=False)
+    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        future: Future[Any] = self._client.submit(function, *arguments, workers=[self.address], pure=False)
         return future
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:

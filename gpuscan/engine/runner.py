@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("gpuscan")
 
 _LANES_PER_SHARE = 32
+_PANEL = 8
 
 
 class Ended(Exception):
@@ -88,7 +89,9 @@ class Runner:
             cut = choose_cut(room, room.threads * processes, self.block_size)._replace(share=share)
             if share != WHOLE and not job.plan(cut).is_share:
                 # Each shard must cut the same tasks, whatever its machine has.
-                cut = Cut(cut.block_size, cut.lanes and _LANES_PER_SHARE * share[1], None, share)
+                cut = Cut(
+                    cut.block_size, cut.lanes and _LANES_PER_SHARE * share[1], _PANEL * cut.block_size, share
+                )
             state = State(cut, job.rankings())
         return Tally(job, plan_share(job, state.cut), state)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from gpuscan.engine.fingerprint import Fingerprint
-from gpuscan.engine.job import Found, Job, Share
+from gpuscan.engine.job import WHOLE, Found, Job, Share
 from gpuscan.engine.ranking import Ranking
 from gpuscan.engine.runner import Ended, Runner
 from gpuscan.engine.saved import Saved, SavedJob
@@ -59,23 +59,26 @@ class MergeRunner(Runner):
 
     def _merge(self, job: Job[Any], shares: Sequence[SavedJob]) -> Found:
         digest, lists, refined = self.fingerprint.of_job(job), job.rankings(), 0
-        cuts = {}
+        cuts, done = {}, 0
         for path, saved in zip(self.shards, shares, strict=True):
             if saved.digest != digest:
                 raise _other_search(path)
             state = saved.state(job)
-            # A plan that knows its own share is cut to suit its machine; the others must be cut alike.
-            if state.cut.resident is None:
-                cuts[state.cut[:2]] = path
+            cuts[state.cut[:3]] = path
             lists = tuple(map(Ranking.with_hits, lists, state.found().lists))
-            refined += state.refined
+            refined, done = refined + state.refined, done + state.done
             job.check(lists)
-        if len(cuts) > 1:
+        # A plan that draws its own share is cut to suit its machine; the others must be cut alike.
+        whole = job.plan(state.cut._replace(share=WHOLE))
+        if len(cuts) > 1 and not whole.is_share:
             first, second, *_ = cuts.values()
             raise InputError(
                 f"{first} and {second} cut the search into different blocks, so they do not add up. Run the "
                 "shares with the same --block-size."
             )
+        total = whole.total_work()
+        if done != total:
+            raise InputError(f"The shards cover {done:,} of {total:,} {job.unit}. Run all the shares again.")
         return Found(tuple(ranking.settled().rows for ranking in lists), refined)
 
 

@@ -31,7 +31,7 @@ from gpuscan.engine.tally import Batch
 from gpuscan.errors import GpuscanError
 from gpuscan.io.genotypes import packed_width
 from gpuscan.io.packed_file import PackedFileGenotypes
-from gpuscan.resources import free_memory, used_memory
+from gpuscan.resources import free_memory, memory_cap
 
 _DASK_MEMORY_SHARE = 0.6
 """Of a worker's memory limit. Above this dask starts to spill, and soon pauses the worker."""
@@ -121,13 +121,12 @@ class Post:
 
     def open(self, visit: Visit, job: bytes, memory: int | None) -> Room:
         self._job = unpack(job, cohort=visit.cohort, genotypes=visit.genotypes)
-        self._tool = self._job.open(visit.backend)
         worker = get_worker()
         limits = (memory, int(_DASK_MEMORY_SHARE * (worker.memory_manager.memory_limit or 0)))
-        free = min([free_memory(), *(limit - used_memory() for limit in limits if limit)])
-        self._room = room_for(
-            self._job.needs(self._tool), worker.state.nthreads, free - self._job.list_bytes()
-        )
+        with memory_cap(min(filter(None, limits), default=None)):
+            self._tool = self._job.open(visit.backend)
+            free = free_memory() - self._job.list_bytes()
+        self._room = room_for(self._job.needs(self._tool), worker.state.nthreads, free)
         return self._room
 
     def prepare(self, cut: Cut) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuscan.errors import InputError
 from gpuscan.io.source_kinds import GenotypeFiles
 
 # Goes up when a key is removed or changes its meaning; new keys leave it alone.
@@ -35,7 +36,23 @@ def as_json(value: object) -> Any:
 
 def described(given: object) -> Any:
     """`as_json` for what a caller passed in, where a list or a mapping may hold a value for each sample."""
+    if isinstance(given, tuple) and len(given) == 2 and all(type(each) is int for each in given):
+        return list(given)
     return f"<{type(given).__name__}>" if isinstance(given, list | tuple | Mapping) else as_json(given)
+
+
+def require_own_record(path: Path, command: str) -> None:
+    """Refuse to replace the record of another command, whose other files would be left without one."""
+    try:
+        earlier = json.loads(path.read_bytes())
+        other, files = earlier["command"], [Path(name).name for name in earlier["files"].values()]
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return
+    if other != command and any(path.with_name(name).exists() for name in files if name.endswith(".tsv")):
+        raise InputError(
+            f"{path} is the record of a `gpuscan {other}` whose results are still there. Choose another "
+            "--out, or remove those files."
+        )
 
 
 def write_provenance(path: Path, provenance: Mapping[str, Any]) -> None:

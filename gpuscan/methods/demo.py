@@ -27,6 +27,7 @@ def demo(*, out: str | os.PathLike[str] | None = None, **options: Any) -> ScanRe
         planted = " x ".join(cohort.planted)
         log.info("Planted %s: together they raise the risk, and neither does alone.", planted)
         result = scan(cohort.prefix, out=out, **options)
+        _ = result.snps  # Made on first use, which needs the genotypes.
     for name, pairs in (("joint", result.joint), ("interaction", result.interaction)):
         if tuple(pairs[["SNP1", "SNP2"]].head(1).to_numpy().ravel()) != cohort.planted:
             raise GpuscanError(

@@ -92,5 +92,5 @@ def _difference(first: dict[str, Any], other: dict[str, Any]) -> str | None:
         return f"the number of shares ({first['share'][1]} and {other['share'][1]})"
     for name, value in first["options"].items():
         if value != other["options"].get(name):
-            return "--" + name.replace("_", "-")
+            return f"--{name.replace('_', '-')}"
     return "their genotypes, samples, trait or covariates" if first["cohort"] != other["cohort"] else None

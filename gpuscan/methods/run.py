@@ -18,10 +18,12 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from dask.system import cpu_count
+from threadpoolctl import ThreadpoolController
 
 from gpuscan import __version__
 from gpuscan.backends.base import Backend
@@ -32,7 +34,7 @@ from gpuscan.engine.saved import Saved
 from gpuscan.errors import InputError
 from gpuscan.input_options import InputOptions, is_path
 from gpuscan.io.outputs import OutputSet
-from gpuscan.io.provenance import FORMAT_VERSION, as_json, described, write_provenance
+from gpuscan.io.provenance import FORMAT_VERSION, as_json, described, require_own_record, write_provenance
 from gpuscan.io.source_kinds import Bfile, GenotypeFiles
 from gpuscan.methods.run_keeping import make_runner
 from gpuscan.methods.run_place import Place
@@ -43,6 +45,8 @@ from gpuscan.run_record import Stopwatch, recorded_log
 from gpuscan.scale_options import PartOptions, ScaleOptions
 
 log = logging.getLogger("gpuscan")
+
+_libraries = cache(ThreadpoolController)
 
 
 class Request:
@@ -63,7 +67,7 @@ class Request:
         self.command, self.genotypes, self.out, self.searches = command, genotypes, out, searches
         self.keywords = dict(keywords)
         self.shards: dict[Path, Saved] | None = self.keywords.pop(SHARDS_KEYWORD, None)
-        kinds = (InputOptions, *groups, *(MACHINE_GROUPS if searches else ()))
+        kinds: tuple[type[Any], ...] = (InputOptions, *groups, *(MACHINE_GROUPS if searches else ()))
         refuse_unknown(self.keywords, *kinds)
         self.groups: dict[type, Any] = {kind: build_group(kind, self.keywords) for kind in kinds}
         if out is None and self.options(PartOptions).parallel and not self.options(PartOptions).dry_run:
@@ -106,6 +110,8 @@ class Run:
         self._written: dict[str, Any] | None = None
         if request.out is not None:
             self.outputs = OutputSet(request.out, [*suffixes, "log", "json"], inputs=request.files_read())
+            if request.searches and request.options(PartOptions) == PartOptions():
+                require_own_record(self.outputs.paths["json"], request.command)
             self._log_lines = stack.enter_context(recorded_log())
 
         given = option_values(*request.groups.values())
@@ -114,6 +120,8 @@ class Run:
         in_effect = {name: value for name, value in self._options.items() if value is not None}
         log.info("Options: %s", ", ".join(f"{name}={value}" for name, value in in_effect.items()))
 
+        # A threaded BLAS adds in an order that depends on the machine's cores, which would change last bits.
+        stack.enter_context(_libraries().limit(limits=1, user_api="blas"))
         scale = request.options(ScaleOptions)
         cap = scale.memory_bytes()
         stack.enter_context(memory_cap(cap))
