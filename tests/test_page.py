@@ -117,8 +117,8 @@ def test_ticks_are_round_and_in_range():
 
 
 def test_bytes_that_are_no_text_leave_the_files_valid():
-    scan = made_up_scan(5, snp="\udce9\x01", trait="\udce9\x01")
-    assert "\ufffd\ufffd1_1" in texts(draw_figures(*scan)["pair1"])
+    scan = made_up_scan(5, snp="\x01", trait="\udce9\x01")
+    assert "\ufffd1_1" in texts(draw_figures(*scan)["pair1"])
     assert "scan of \ufffd\ufffd".encode() in render(*scan).encode()
 
 

@@ -18,7 +18,7 @@ INK, MUTED, GREY, RULE, WASH = "#1c2530", "#586472", "#9aa4af", "#d5dae0", "#f1f
 FONT_SIZE = 13
 _CHARACTER_WIDTH = 0.6  # of the font size; generous for Arial
 _TICK = 4
-# XML has no way to write these. The surrogates stand for bytes of an input file that were not UTF-8.
+# XML has no way to write these. The surrogates stand for bytes of a file name that were not UTF-8.
 _UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
