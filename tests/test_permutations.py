@@ -36,7 +36,7 @@ def test_each_maximum_is_the_best_score_of_a_whole_scan(binary, with_covariate, 
         for name, score in (("joint", "LOG10P"), ("interaction", "INT_LOG10P")):
             maximum = result.provenance["permutations"][name]["maxima"][index]
             assert maximum == pytest.approx(getattr(whole, name)[score][0], rel=1e-8, abs=1e-9)
-    assert (result.joint.FWER_P[0], result.interaction.INT_FWER_P[0]) == (pytest.approx(0.2),) * 2
+    assert (result.joint.FWER_P[0], result.interaction.INT_FWER_P[0]) == (0.2, 0.2)
     assert result.joint.FWER_FIT_P.isna().all()
 
 
@@ -83,7 +83,7 @@ def test_the_summary_gives_the_thresholds():
 def test_counted_p_values_and_their_threshold():
     null = NullMaxima(np.arange(1.0, 100))
     scores = np.array([0, 1, 95, 95 + 1e-12, 95.1, 100, np.nan])
-    np.testing.assert_allclose(null.counted_p(scores), [1, 1, 0.06, 0.06, 0.05, 0.01, np.nan])
+    np.testing.assert_array_equal(null.counted_p(scores), [1, 1, 0.06, 0.06, 0.05, 0.01, np.nan])
     assert null.threshold() == 95
     assert NullMaxima(np.arange(18.0)).threshold() is None
 

@@ -26,7 +26,8 @@ class NullMaxima:
     def counted_p(self, log10p: Floats) -> Floats:
         """(1 + the permutations that did as well or better) / (1 + permutations)."""
         lower = np.searchsorted(np.sort(sort_key(self.maxima)), sort_key(log10p))
-        return np.where(np.isnan(log10p), np.nan, 1 - lower / (1 + len(self.maxima)))
+        runs = 1 + len(self.maxima)
+        return np.where(np.isnan(log10p), np.nan, (runs - lower) / runs)
 
     def threshold(self) -> float | None:
         """The score above which `counted_p` is at most 5%, if it can be that small."""
