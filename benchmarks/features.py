@@ -27,7 +27,7 @@ class Feature(NamedTuple):
 
 
 def features(folder: Path, snps: int, samples: int) -> Iterator[Feature]:
-    cohort, cases, out = folder / "cohort", folder / "cases", folder / "out"
+    cohort, cases, out = (folder / name for name in ("cohort", "cases", "out"))
     shape = {"snps": snps, "samples": samples, "missing_rate": 0.01}
     gpuscan.simulate(cases, trait="binary", **shape)
     yield Feature("simulate", "simulate", {"out": cohort, "trait": "quantitative", **shape})
@@ -44,13 +44,13 @@ def features(folder: Path, snps: int, samples: int) -> Iterator[Feature]:
         "covar", (f"sample{i} sample{i} {' '.join(map(str, row))}" for i, row in enumerate(normal))
     )
 
-    def on(name: str, verb: str, genotypes: Path = cohort, to: Path = out, **options: Any) -> Feature:
-        return Feature(name, verb, {"genotypes": genotypes, "out": f"{to}-{verb}", **options})
+    def on(name: str, verb: str, genotypes: Path = cohort, **options: Any) -> Feature:
+        return Feature(name, verb, {"genotypes": genotypes, "out": folder / name, **options})
 
     yield on(YARDSTICK, "scan", follow_up=False)
-    yield on("scan", "scan", to=folder / "whole")
-    yield Feature("report", "report", {}, (folder / "whole-scan",))
-    yield on("refit of listed pairs", "scan", pairs=folder / "whole-scan.interaction.tsv")
+    yield on("scan", "scan")
+    yield Feature("report", "report", {}, (folder / "scan",))
+    yield on("refit of listed pairs", "scan", pairs=folder / "scan.interaction.tsv")
     yield on("scan, 12 covariates", "scan", covar=covariates)
     yield on("binary scan", "scan", cases)
     yield on("binary scan, 12 covariates", "scan", cases, covar=covariates)
@@ -94,21 +94,18 @@ def main() -> None:
                 if size == args.sizes[0]:
                     call(feature)  # compiles
                 python = median_seconds(partial(call, feature), 1)
-                seconds, peak = run(*command_line(feature))
-                rows[feature.name] = {"python": python, "command": seconds, "peak_bytes": peak}
+                rows[feature.name] = {"python": python, "command": run(*command_line(feature))}
         print(f"\n{size}: {SIZES[size][0]:,} SNPs x {SIZES[size][1]:,} samples, 1% missing")
-        print(f"{'':32} Python s  command s  peak MB    gap")
+        print(f"{'':32} Python s  command s    gap")
         for name, row in sorted(rows.items(), key=lambda item: -item[1]["python"]):
             gap = row["python"] / rows[YARDSTICK]["python"]
-            print(
-                f"{name:32} {row['python']:8.2f} {row['command']:10.2f} {row['peak_bytes'] / 1e6:8.0f} {gap:6.1f}"
-            )
+            print(f"{name:32} {row['python']:8.2f} {row['command']:10.2f} {gap:6.1f}")
             results.append({"size": size, "feature": name, **row, "gap": gap})
     with tempfile.TemporaryDirectory() as folder:
         start_up = {"help": median_seconds(partial(run, *GPUSCAN, "--help"), 5)}
         cohort = gpuscan.simulate(Path(folder, "cohort"), snps=1000, samples=5000).prefix
         scan = partial(run, *GPUSCAN, "scan", "--bfile", cohort, "--out", cohort, GPUSCAN_CACHE_DIR=folder)
-        start_up |= {"first scan": scan().seconds, "later scan": median_seconds(scan, 3)}
+        start_up |= {"first scan": scan(), "later scan": median_seconds(scan, 3)}
     print(
         "\n--help {:.2f} s (target 0.3); 1,000 SNPs: first run {:.1f} s (20), later {:.2f} s (2.5)".format(
             *start_up.values()

@@ -63,7 +63,7 @@ def timing(n_snps: int, seconds: float) -> dict[str, float]:
 def time_gpuscan(cohort: Path, args: argparse.Namespace, **environment: str) -> dict[str, float]:
     def scan(prefix: Path) -> float:
         options = ("--backend", "cpu", "--threads", args.threads, "--out", cohort.with_name("gpuscan"))
-        return run(*GPUSCAN, "scan", "--bfile", prefix, *options, **environment).seconds
+        return run(*GPUSCAN, "scan", "--bfile", prefix, *options, **environment)
 
     # Compiling happens once on a machine, so a small scan gets it out of the way.
     scan(write_slice(args.plink, cohort, min(FIRST_SLICE, args.snps)))
@@ -81,7 +81,7 @@ def time_on_a_slice(seconds_for: Callable[[int], float], args: argparse.Namespac
 def time_plink(cohort: Path, case: Case, args: argparse.Namespace) -> dict[str, float]:
     options = (*PLINK_TESTS[case.trait], "--threads", args.threads, "--out", cohort.with_name("plink"))
     return time_on_a_slice(
-        lambda n_snps: run(args.plink, "--bfile", write_slice(args.plink, cohort, n_snps), *options).seconds,
+        lambda n_snps: run(args.plink, "--bfile", write_slice(args.plink, cohort, n_snps), *options),
         args,
     )
 
@@ -95,7 +95,7 @@ def time_fiuncho(cohort: Path, args: argparse.Namespace) -> dict[str, float]:
     def seconds_for(n_snps: int) -> float:
         text = write_slice(args.plink, cohort, n_snps, "--recode", "transpose")
         files = (f"{text}.tped", f"{text}.tfam", cohort.with_name("fiuncho"))
-        return run(args.fiuncho, "--order", 2, "--threads", args.threads, *files).seconds
+        return run(args.fiuncho, "--order", 2, "--threads", args.threads, *files)
 
     large = time_on_a_slice(seconds_for, args)
     half = int(large["snps"]) // 2

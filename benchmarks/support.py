@@ -5,19 +5,12 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
 
 GPUSCAN = (sys.executable, "-m", "gpuscan")
-
-
-class Usage(NamedTuple):
-    seconds: float
-    peak_bytes: int
 
 
 def parser_for(doc: str) -> argparse.ArgumentParser:
@@ -31,18 +24,16 @@ def save(args: argparse.Namespace, record: object) -> None:
         args.json.write_text(json.dumps(record, indent=2) + "\n")
 
 
-def run(*command: object, **environment: str) -> Usage:
-    """Run a program to its end."""
-    words = [str(word) for word in command]
-    with tempfile.TemporaryFile("w+") as output:
-        started = time.perf_counter()
-        with subprocess.Popen(words, stdout=output, stderr=output, env=os.environ | environment) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        if status:
-            output.seek(0)
-            sys.exit(f"{' '.join(words)} failed:\n{output.read()}")
-    return Usage(seconds, usage.ru_maxrss * 1024)
+def run(*command: object, **environment: str) -> float:
+    """Run a program to its end, and return the seconds that took."""
+    started = time.perf_counter()
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, env=os.environ | environment
+    )
+    seconds = time.perf_counter() - started
+    if done.returncode:
+        sys.exit(f"{' '.join(done.args)} failed:\n{done.stdout}{done.stderr}")
+    return seconds
 
 
 def median_seconds(call: Callable[[], object], repeats: int) -> float:
