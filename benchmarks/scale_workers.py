@@ -1,8 +1,8 @@
 """Two one-thread workers against one, the cost of checkpoints, and what a cluster's batch costs.
 
-    python benchmarks/scale_workers.py
+    python benchmarks/scale_workers.py speedup|checkpoints|batches
 
-Times are those of the search, from OUT.json, without starting the workers. It needs two idle cores.
+Times are those of the search, from OUT.json, without starting the workers. `speedup` needs two idle cores.
 """
 
 import json
@@ -64,36 +64,44 @@ def batch_costs(prefix):
     }
 
 
+def speedup(prefix):
+    one, two = (search_seconds(prefix, "--workers", n, "--threads", n) for n in (1, 2))
+    print(
+        f"one worker {one:.2f} s, two {two:.2f} s: {one / two:.2f} x, target 1.8: {verdict(one >= 1.8 * two)}"
+    )
+    return {"one worker": one, "two workers": two}
+
+
+def checkpoints(prefix):
+    share = checkpoint_share(prefix)
+    print(f"saving takes {share:.2%} of the search's processor time, target 3%: {verdict(share < 0.03)}")
+    # On all cores, so that saving cannot hide on an idle one.
+    runs = [[search_seconds(prefix, *words) for words in (("--checkpoint", 0), ())] for _ in range(3)]
+    without, kept = np.min(runs, axis=0).tolist()
+    cost = kept / without - 1
+    print(f"without {without:.2f} s, with {kept:.2f} s: {cost:+.1%}, target 3%: {verdict(cost < 0.03)}")
+    return {"processor share": share, "without": without, "with": kept}
+
+
+def batches(prefix):
+    costs = batch_costs(prefix)
+    for name, value in costs.items():
+        print(f"{name:55}{value:14,.2f}")
+    return costs
+
+
+PARTS = {"speedup": (speedup, 130_000), "checkpoints": (checkpoints, 90_000), "batches": (batches, 60_000)}
+
+
 def main():
     parser = parser_for(__doc__)
-    parser.add_argument("--snps", type=int, default=60_000)
-    parser.add_argument("--costs-only", action="store_true", help="skip the runs that need idle cores")
+    parser.add_argument("part", choices=PARTS)
     args = parser.parse_args()
+    measure, snps = PARTS[args.part]
     with tempfile.TemporaryDirectory() as folder:
-        prefix = gpuscan.simulate(f"{folder}/cohort", snps=args.snps, samples=5000).prefix
+        prefix = gpuscan.simulate(f"{folder}/cohort", snps=snps, samples=5000).prefix
         gpuscan.demo(backend="cpu")  # Compiles the kernels.
-        record = {
-            "checkpoints' share of processor time, %": 100 * checkpoint_share(prefix),
-            **batch_costs(prefix),
-        }
-        for name, value in record.items():
-            print(f"{name:55}{value:14,.2f}")
-        if not args.costs_only:
-            one, two = (search_seconds(prefix, "--workers", n, "--threads", n) for n in (1, 2))
-            print(
-                f"one worker {one:.2f} s, two {two:.2f} s: {one / two:.2f} x, "
-                f"target 1.8: {verdict(one >= 1.8 * two)}"
-            )
-            # On all cores, so that saving cannot hide on an idle one.
-            runs = [[search_seconds(prefix, *words) for words in (("--checkpoint", 0), ())] for _ in range(2)]
-            without, kept = np.min(runs, axis=0).tolist()
-            cost = kept / without - 1
-            print(
-                f"no checkpoints {without:.2f} s, with {kept:.2f} s: {cost:+.1%}, "
-                f"target 3%: {verdict(cost < 0.03)}"
-            )
-            record |= {"one worker": one, "two workers": two, "without": without, "with": kept}
-    save(args, record)
+        save(args, measure(prefix))
 
 
 if __name__ == "__main__":

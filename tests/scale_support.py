@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -42,13 +43,18 @@ def tables(out):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TroubledJob(PairJob):
-    """A scan that kills its process or raises, at the task of blocks 1 and 3."""
+    """A scan that kills its process or raises at the task of blocks 1 and 3, or waits for a second one."""
 
     trouble: str
     marker: str
 
     def run(self, tool, task, blocks, cutoffs):
-        if task.blocks == (1, 3):
+        if self.trouble == "wait":
+            Path(self.marker, str(os.getpid())).touch()
+            deadline = time.monotonic() + 60
+            while len(os.listdir(self.marker)) < 2 and time.monotonic() < deadline:
+                time.sleep(0.01)
+        elif task.blocks == (1, 3):
             if self.trouble == "raise":
                 raise ZeroDivisionError("a fault\nover two lines")
             if self.trouble == "kill all" or not os.path.exists(self.marker):

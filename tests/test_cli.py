@@ -28,7 +28,7 @@ def cohort(tmp_path, monkeypatch):
     return small_cohort(tmp_path, missing_rate=0.02)
 
 
-SCAN = ("scan", "--bfile", "cohort", "--backend", "numpy", "--out", "out")
+SCAN = ("scan", "--bfile", "cohort", "--backend", "numpy", "--no-follow-up", "--out", "out")
 
 
 def test_scan_writes_the_lists_the_log_and_the_record(cohort, capsys):
@@ -124,7 +124,7 @@ def test_progress_bar_ends_full_and_shows_time_left(cohort, capsys):
         (("--pheno", "absent.tsv"), 1, "absent.tsv"),
         (("--top", "many"), 2, "many"),
         (("--maf", 0.1, "--maf", 0.2), 2, "--maf is given twice"),
-        (("--covar", "pcs.txt"), 2, "--covar"),
+        (("--covariates", "pcs.txt"), 2, "--covariates"),
         (("--thread", 1), 2, "--thread"),
     ],
 )
@@ -138,13 +138,14 @@ def test_no_command_is_a_usage_error(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)
-def test_help_lists_every_option(command, capsys):
+def test_help_lists_every_option(command, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "300")
     assert run_cli(command.name, "--help") == 0
     text = capsys.readouterr().out
     assert command.help in " ".join(text.split())
     for group in command.groups.values():
         for option in fields(group):
-            assert "--" + option.name.replace("_", "-") in text
+            assert ("--" + option.name.replace("_", "-") in text) == (option.name != "client")
 
 
 def test_help_imports_no_heavy_library():

@@ -14,7 +14,7 @@ import gpuscan
 from gpuscan import backends, engine, resources
 from gpuscan.methods import scan_budget
 
-SCAN = ("scan", "--bfile", "cohort", "--backend", "numpy")
+SCAN = ("scan", "--bfile", "cohort", "--backend", "numpy", "--no-follow-up")
 PROGRAM = (sys.executable, "-m", "gpuscan")
 NOBODY = 65534
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc, limits or affinity")

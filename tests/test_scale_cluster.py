@@ -87,6 +87,16 @@ class TestOnOneCluster:
             assert "ZeroDivisionError: a fault over two lines" in message
             assert run_cli(*words) == 0
 
+    def test_a_worker_that_joins_in_mid_scan_takes_part(self, client, monkeypatch):
+        run_command("max_p", "cohort", "single")
+        busy, workers = Path("busy").absolute(), list(client.nthreads().items())
+        busy.mkdir()
+        monkeypatch.setattr(client, "nthreads", lambda: dict(workers[: 1 + any(busy.iterdir())]))
+        make_trouble(monkeypatch, "wait", busy)
+        run_command("max_p", "cohort", "out", client=client)
+        assert len(list(busy.iterdir())) == 2
+        assert tables("out") == tables("single")
+
     def test_another_version_on_the_workers_is_refused(self, client, monkeypatch):
         monkeypatch.setattr(remote, "__version__", "0.0.1")
         with pytest.raises(GpuscanError, match="Install the same on every node"):

@@ -1,6 +1,7 @@
 """Jobs give the same lists however they are scoped, shared out, ordered or squeezed into memory."""
 
 import random
+import weakref
 from collections import Counter
 from dataclasses import replace
 from itertools import combinations
@@ -10,7 +11,7 @@ import pytest
 from scenarios import Scenario, draw
 
 from gpuscan.backends import open_backend
-from gpuscan.engine import PairJob, PairScope, gpus, pair_goal, threads
+from gpuscan.engine import PairJob, PairScope, gpus, pair_goal, sizing, threads
 from gpuscan.engine.grid import pair_plan
 from gpuscan.engine.job import Cut, Needs
 from gpuscan.engine.ranking import Ranking
@@ -18,10 +19,11 @@ from gpuscan.engine.runner import Runner
 from gpuscan.engine.saved import SavedJob
 from gpuscan.engine.sizing import RESERVE, Room, choose_cut
 from gpuscan.engine.station import Station
-from gpuscan.engine.tally import State, Tally
+from gpuscan.engine.tally import Batch, State, Tally
 from gpuscan.errors import GpuscanError
 
 SNPS = 210
+THREE_BLOCKS = Room(Needs(1, variant_bytes=1), 1, RESERVE + 3)
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +82,7 @@ def test_any_order_with_lost_batches_and_restarts_gives_the_same_lists(cohort, s
     rng = random.Random(seed)
     job = PairJob(cohort, pair_goal(cohort.trait, top=700, min_n=20))
     state, plan = State(Cut(24, 0), job.rankings()), job.plan(Cut(24, 0))
-    station = Station(job, job.open(open_backend("cpu")), plan, capacity=3)
+    station = Station(job, job.open(open_backend("cpu")), plan, THREE_BLOCKS, 1)
     while not state.finished:
         tally, out = Tally(job, plan, state), []
         for _ in range(rng.randrange(1, 25)):
@@ -100,7 +102,7 @@ def test_a_forecast_that_proves_too_high_is_kept_in_the_state_and_run_again(coho
     monkeypatch.setattr(Tally, "_forecast", lambda self, seen: (1e3, 1e3))
     job = PairJob(cohort, pair_goal(cohort.trait, top=100, min_n=20))
     plan = job.plan(Cut(70, 0))
-    station = Station(job, job.open(open_backend("cpu")), plan, capacity=9)
+    station = Station(job, job.open(open_backend("cpu")), plan, THREE_BLOCKS, 1)
     tally = Tally(job, plan, State(Cut(70, 0), job.rankings()))
     while batch := tally.take():
         tally.fold(batch, station.run(batch))
@@ -119,19 +121,20 @@ def test_blocks_stream_through_little_memory(cohort, monkeypatch, n_threads):
     needs = Needs(7, variant_bytes=1000)
     monkeypatch.setattr(PairJob, "needs", lambda self, tool: needs)
     monkeypatch.setattr(threads, "free_memory", lambda: job.list_bytes() + RESERVE + 14 * 7000)
-    new_slot = Station._new_slot
+    monkeypatch.setattr(sizing, "used_memory", lambda: 0)
+    load, alive = PairJob.load, weakref.WeakValueDictionary()
 
-    def counting(station, number):
-        slot = new_slot(station, number)
-        loads.append(number)
-        held.append(len(station._slots))
-        return slot
+    def counting(job, tool, variants):
+        loads.append(variants)
+        alive[id(variants), len(loads)] = block = load(job, tool, variants)
+        held.append(len(alive))
+        return block
 
-    monkeypatch.setattr(Station, "_new_slot", counting)
+    monkeypatch.setattr(PairJob, "load", counting)
     assert same(scan(cohort, 50, n_threads=n_threads), expected)
-    assert max(held) == 14
+    assert 14 <= max(held) < 14 + n_threads  # Another thread may be just letting go of one.
     if n_threads == 1:
-        assert len(loads) <= 30 + 19 + 8 + 1  # Three panels of 11 blocks, and a pilot.
+        assert len(loads) <= 30 + 17 + 4  # Three panels of 13 blocks at most.
 
 
 def test_blocks_follow_the_free_memory_of_a_gpu():
@@ -182,3 +185,14 @@ def test_gpus_are_chosen_among_the_visible(monkeypatch, variable, count, wanted,
     else:
         with pytest.raises(GpuscanError, match=expected):
             gpus.choose_gpus(wanted)
+
+
+def test_a_process_that_nears_its_cap_keeps_no_more_blocks(cohort, monkeypatch):
+    job = PairJob(cohort, pair_goal(cohort.trait, top=50, min_n=20))
+    plan, room = job.plan(Cut(21, 0)), Room(Needs(21, variant_bytes=1000), 1, 10**9, ceiling=10**9)
+    station = Station(job, job.open(open_backend("cpu")), plan, room, 21)
+    monkeypatch.setattr(sizing, "used_memory", lambda: 10**9 * (len(station._slots) >= 4))
+    found = station.run(Batch(list(range(len(plan.tasks))), (-np.inf, -np.inf)))
+    assert len(station._slots) == 4
+    monkeypatch.undo()
+    assert same(found.lists, scan(cohort, 50))

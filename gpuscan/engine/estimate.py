@@ -37,8 +37,8 @@ def estimate(crew: Crew, jobs: Sequence[Job[Any]], share: Share, block_size: int
     size = max(map(len, plan.blocks), default=0)
     everything = sum(map(len, plan.blocks)) * needs.variant_bytes
     held = min(everything, room.capacity(cut.block_size) * cut.block_size * needs.variant_bytes)
-    working = held + room.threads * (needs.working_bytes[0] + size * needs.working_bytes[1])
-    host = used_memory() + RESERVE + job.list_bytes() + room.threads * size * needs.reading_bytes
+    working = held + room.working_bytes(size)
+    host = used_memory() + RESERVE + job.list_bytes() + room.reading_bytes(size)
     if needs.device_bytes is None:
         memory = f"{format_bytes(host + working)} of memory"
     else:

@@ -59,10 +59,10 @@ class Node(NamedTuple):
 def local_cluster(environments: Sequence[Mapping[str, str]], threads: int) -> Iterator[Node]:
     """Start a worker with each set of environment variables."""
     with ExitStack() as stack:
-        stack.enter_context(dask.config.set(_SETTINGS))
         folder = stack.enter_context(
             tempfile.TemporaryDirectory(prefix="gpuscan-", ignore_cleanup_errors=True)
         )
+        stack.enter_context(dask.config.set({**_SETTINGS, "temporary-directory": folder}))
         messages = stack.enter_context(tempfile.TemporaryFile())
         workers = [stack.enter_context(_process(environment, messages)) for environment in environments]
         security = Security.temporary()

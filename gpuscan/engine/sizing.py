@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 from gpuscan.engine.job import Cut, Needs
 from gpuscan.errors import InputError
-from gpuscan.resources import format_bytes
+from gpuscan.resources import format_bytes, used_memory
 
 RESERVE = 48 * 10**6
 """For candidates, their tables, and what allocators hold on to."""
 
 _DEVICE_SHARE = 0.85
+_READING_SHARE = 0.15
 _SMALLEST_BLOCK = 32
-_SMALLEST_QUICK_BLOCK = 128
+_TILE = 512
+"""The kernels work on this many variants at a time, so smaller blocks are a last resort."""
 _ROOMY = 16
 """With room for fewer blocks than this, smaller ones are better: less is read again."""
 
@@ -24,25 +26,40 @@ class Room(NamedTuple):
     needs: Needs
     threads: int
     host_bytes: int
+    ceiling: int = 2**62
+    """The resident size that the process must stay under."""
+
+    def loaders(self, block_size: int) -> int:
+        """How many threads may read a block at the same time."""
+        share = _READING_SHARE * self.host_bytes // max(block_size * self.needs.reading_bytes, 1)
+        return min(max(int(share), 1), self.threads)
+
+    def reading_bytes(self, block_size: int) -> int:
+        return self.loaders(block_size) * block_size * self.needs.reading_bytes
+
+    def working_bytes(self, block_size: int) -> int:
+        return self.threads * (self.needs.working_bytes[0] + block_size * self.needs.working_bytes[1])
 
     def capacity(self, block_size: int) -> int:
         """How many blocks fit beside the threads' own memory."""
-        needs = self.needs
-        reading = self.threads * block_size * needs.reading_bytes
-        working = self.threads * (needs.working_bytes[0] + block_size * needs.working_bytes[1])
-        pool = self.host_bytes - RESERVE - reading
-        if pool >= 0 and needs.device_bytes is not None:
-            pool = int(_DEVICE_SHARE * needs.device_bytes) - reading
-        return max(pool - working, 0) // max(block_size * needs.variant_bytes, 1)
+        pool = self.host_bytes - RESERVE - self.reading_bytes(block_size)
+        if pool >= 0 and self.needs.device_bytes is not None:
+            pool = int(_DEVICE_SHARE * self.needs.device_bytes)
+        return max(pool - self.working_bytes(block_size), 0) // max(block_size * self.needs.variant_bytes, 1)
 
-    def spare(self, block_size: int) -> int:
-        """How many of them are passing through while the others stay."""
-        capacity = self.capacity(block_size)
-        # The eighth lets a resumed run keep its order of tasks with a little less memory.
-        return 2 + (self.threads > 1) + 4 * (self.threads - 1) // max(capacity, 1) + capacity // 8
+    def can_grow(self, block_size: int, blocks: int) -> bool:
+        """Whether more blocks still fit, now that compiling and the like have taken their part."""
+        if self.needs.device_bytes is not None:
+            return True
+        wanted = blocks * block_size * self.needs.variant_bytes + self.reading_bytes(block_size)
+        return used_memory() + wanted + RESERVE // 2 <= self.ceiling
 
     def holds(self, block_size: int) -> bool:
-        return self.capacity(block_size) >= max(self.threads * self.needs.blocks_per_task, 1)
+        # Neighbouring tasks share a block.
+        blocks = self.needs.blocks_per_task
+        return self.capacity(block_size) >= max(
+            blocks + (self.threads if self.threads > 1 and blocks else 0), 1
+        )
 
     def fitted(self, block_size: int) -> Room:
         """With as many of the threads as there is memory for."""
@@ -63,16 +80,19 @@ class Room(NamedTuple):
 
 
 def room_for(needs: Needs, threads: int, host_bytes: int) -> Room:
-    return Room(needs, min(threads, needs.max_threads or threads), host_bytes)
+    return Room(needs, min(threads, needs.max_threads or threads), host_bytes, used_memory() + host_bytes)
 
 
 def choose_cut(room: Room, lanes: int, block_size: int | None) -> Cut:
     """The tool's own block size, or less if memory is short, unless the user gave one."""
     size = block_size or room.needs.block_size
-    while not block_size and size >= 2 * _SMALLEST_BLOCK:
-        roomy = room.capacity(size) >= _ROOMY + 2 * room.threads or size < 2 * _SMALLEST_QUICK_BLOCK
-        if roomy and room.holds(size):
-            break
-        size = size // (2 * _SMALLEST_BLOCK) * _SMALLEST_BLOCK
+    if not block_size:
+        while size >= 2 * _TILE and room.capacity(size) < _ROOMY + 2 * room.threads:
+            size = size // (2 * _TILE) * _TILE
+        while size >= 2 * _SMALLEST_BLOCK and not room._replace(threads=1).holds(size):
+            size //= 2
     room = room.fitted(size)
-    return Cut(size, 0 if block_size else lanes, size * max(room.capacity(size) - room.spare(size), 1))
+    # The other blocks pass through: one for one thread, and more as more threads work side by side.
+    capacity = room.capacity(size)
+    passing = 1 + (room.threads > 1) + 2 * (room.threads - 1) // capacity
+    return Cut(size, 0 if block_size else lanes, size * max(capacity - passing, 1))

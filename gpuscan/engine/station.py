@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import threading
-from collections import OrderedDict
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpuscan.engine.job import Found, Job, Plan, Task
+from gpuscan.engine.job import Cutoffs, Found, Job, Plan
 from gpuscan.engine.ranking import Ranking
+from gpuscan.engine.sizing import Room
 from gpuscan.engine.tally import Batch
 
 
@@ -22,14 +22,15 @@ class _Slot:
 
 
 class Station:
-    """Runs batches from any thread. It keeps the `capacity` blocks that were used last."""
+    """Runs batches from any thread. When it is full, it drops the block that is needed last."""
 
-    def __init__(self, job: Job[Any], tool: Any, plan: Plan, capacity: int, lookahead: int = 0) -> None:
-        self._job, self._tool, self._plan = job, tool, plan
-        self._capacity = capacity
-        self._lookahead = lookahead if capacity > 2 * (lookahead + 1) else 0
-        self._slots: OrderedDict[int, _Slot] = OrderedDict()
-        self._lock = threading.Lock()
+    def __init__(self, job: Job[Any], tool: Any, plan: Plan, room: Room, block_size: int) -> None:
+        self._job, self._tool, self._plan, self._room, self._block_size = job, tool, plan, room, block_size
+        self._capacity = room.capacity(block_size)
+        self._lookahead = room.threads - 1 if self._capacity >= 4 * room.threads else 0
+        self._loaders = threading.Semaphore(room.loaders(block_size))
+        self._slots: dict[int, _Slot] = {}
+        self._freed = threading.Condition()
 
     def run(self, batch: Batch) -> Found:
         if len(batch.numbers) == 1:
@@ -43,45 +44,69 @@ class Station:
         return Found(tuple(ranking.settled().rows for ranking in lists), refined)
 
     def clear(self) -> None:
-        with self._lock:
+        with self._freed:
             self._slots.clear()
 
-    def _run_one(self, number: int, cutoffs: tuple[float, ...]) -> Found:
-        task: Task = self._plan.pilots[number] if number < 0 else self._plan.tasks[number]
-        if self._lookahead and 0 <= number < len(self._plan.tasks) - self._lookahead:
+    def _run_one(self, number: int, cutoffs: Cutoffs) -> Found:
+        tasks = self._plan.tasks
+        task = self._plan.pilots[number] if number < 0 else tasks[number]
+        if self._lookahead and 0 <= number < len(tasks) - self._lookahead:
             # One thread reads and copies a block while the others still have blocks to work on.
-            for block in self._plan.tasks[number + self._lookahead].blocks:
-                if block not in self._slots:
-                    with self._held(block):
-                        pass
-        with ExitStack() as stack:
-            blocks = [stack.enter_context(self._held(block)) for block in task.blocks]
+            coming = [block for block in tasks[number + self._lookahead].blocks if block not in self._slots]
+            with self._held(coming, number):
+                pass
+        with self._held(task.blocks, number) as blocks:
             found = self._job.run(self._tool, task, blocks, cutoffs)
         if number < 0:
-            with self._lock:
+            with self._freed:
                 for block in task.blocks:
                     self._slots.pop(block, None)
         return found
 
     @contextmanager
-    def _held(self, number: int) -> Iterator[Any]:
-        with self._lock:
-            slot = self._slots.get(number) or self._new_slot(number)
-            self._slots.move_to_end(number)
-            slot.users += 1
+    def _held(self, numbers: Sequence[int], task: int) -> Iterator[list[Any]]:
+        if not numbers:
+            yield []
+            return
+        with self._freed:
+            self._freed.wait_for(lambda: self._make_room(set(numbers), task))
+            slots = [self._slots.setdefault(number, _Slot()) for number in numbers]
+            for slot in slots:
+                slot.users += 1
+        blocks: list[Any] = []
         try:
-            with slot.lock:
-                if slot.block is None:
-                    slot.block = self._job.load(self._tool, self._plan.blocks[number])
-            yield slot.block
+            for number, slot in zip(numbers, slots, strict=True):
+                with slot.lock:
+                    if slot.block is None:
+                        with self._loaders:
+                            slot.block = self._job.load(self._tool, self._plan.blocks[number])
+                blocks.append(slot.block)
+            yield blocks
         finally:
-            with self._lock:
-                slot.users -= 1
+            blocks.clear()
+            with self._freed:
+                for slot in slots:
+                    slot.users -= 1
+                self._freed.notify_all()
 
-    def _new_slot(self, number: int) -> _Slot:
-        if len(self._slots) >= self._capacity:
-            idle = [old for old, slot in self._slots.items() if not slot.users]
-            for old in idle[: len(self._slots) + 1 - self._capacity]:
-                del self._slots[old]
-        self._slots[number] = _Slot()
-        return self._slots[number]
+    def _make_room(self, wanted: set[int], task: int) -> bool:
+        """Drop blocks until the wanted ones fit; return False if that must wait for other threads."""
+        new = len(wanted - self._slots.keys())
+        if not new:
+            return True
+        surplus = len(self._slots) + new - self._capacity
+        loading = sum(slot.block is None for slot in self._slots.values())
+        if not self._room.can_grow(self._block_size, loading + new):
+            surplus = max(surplus, new)
+        if surplus <= 0:
+            return True
+        idle = [number for number, slot in self._slots.items() if not slot.users and number not in wanted]
+        if len(idle) < surplus and any(slot.users for slot in self._slots.values()):
+            return False
+        tasks, next_use = self._plan.tasks, {}
+        horizon = range(max(task, 0), min(task + 2 * len(self._slots) + 2, len(tasks)))
+        for later in reversed(horizon):
+            next_use.update(dict.fromkeys(tasks[later].blocks, later))
+        for number in sorted(idle, key=lambda number: -next_use.get(number, horizon.stop))[:surplus]:
+            del self._slots[number]
+        return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from typing import Any
 
 import dask.threaded
@@ -30,16 +31,17 @@ class Threads:
     def work_through(self, tally: Tally) -> None:
         room = self._room.fitted(tally.cut.block_size)
         threads = min(room.threads, tally.left)
-        capacity = room.capacity(tally.cut.block_size)
-        station = Station(tally.job, self._tool, tally.plan, capacity, lookahead=max(threads - 1, 0))
+        station = Station(tally.job, self._tool, tally.plan, room, tally.cut.block_size)
+        piloting = threading.Lock()
 
         def lane() -> None:
+            with piloting:
+                while pilot := tally.take_pilot():
+                    tally.fold(pilot, station.run(pilot))
             while batch := tally.take():
                 tally.fold(batch, station.run(batch))
 
         try:
-            while pilot := tally.take_pilot():
-                tally.fold(pilot, station.run(pilot))
             while not tally.finished():
                 if threads <= 1:
                     lane()

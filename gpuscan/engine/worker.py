@@ -13,6 +13,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -132,10 +133,10 @@ class Post:
     def prepare(self, cut: Cut) -> int:
         """Return how many batches it can run at once."""
         room = self._room.fitted(cut.block_size)
-        self._station = Station(
-            self._job, self._tool, plan_share(self._job, cut), room.capacity(cut.block_size)
-        )
+        self._station = Station(self._job, self._tool, plan_share(self._job, cut), room, cut.block_size)
+        # Any of dask's threads may get a batch, and each thread that counts holds a workspace.
+        self._threads = ThreadPoolExecutor(room.threads)
         return room.threads
 
     def run(self, batch: Batch) -> Found:
-        return self._station.run(batch)
+        return self._threads.submit(self._station.run, batch).result()
