@@ -1,15 +1,18 @@
 """QMDR's Simulation I: the null of the testing score, Table 1, and how far the null's invariance goes.
 
-With --write it makes the empirical null that `gpuscan mdr` takes P from. The default takes about 12 minutes.
+With --write it makes the empirical null that `gpuscan mdr` takes P from. The default takes about 10 minutes.
 """
 
+import json
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 from paper_support import QUIET, independent_snps, parser, replicated
 from scipy.special import ndtri
 
 import gpuscan
+from gpuscan.methods import mdr_null
 
 SIZES = (200, 400, 800, 1600)
 PAPER_TABLE_1 = {
@@ -29,9 +32,9 @@ GRID = {
     10: (4, SIZES, 1),
     20: (4, SIZES, 1),
     50: (4, SIZES, 0.25),
-    200: (3, (200, 800), 0.25),
-    1000: (2, (200, 800), 0.5),
-    5000: (2, (200, 800), 0.15),
+    200: (3, (200, 800), 0.15),
+    1000: (2, (200, 800), 0.3),
+    5000: (2, (200, 800), 0.1),
 }
 
 
@@ -81,11 +84,65 @@ def main():
         m: {n: simulate(f"null-{m}-{n}", share, n=n, m=m, order=order) for n in sizes}
         for m, (order, sizes, share) in GRID.items()
     }
-    report(scores, departures, options.write)
+    pooled = {m: np.concatenate(list(by_size.values())) for m, by_size in scores.items()}
+    if options.write:
+        write_null(pooled)
+    print_table_1(scores)
+    print_invariance(pooled, departures)
 
 
-def report(*a):
-    pass
+def write_null(pooled):
+    lines = []
+    for snp_class in mdr_null.SNP_CLASSES:
+        last = snp_class == mdr_null.SNP_CLASSES[-1]
+        members = [scores for m, scores in pooled.items() if m == snp_class or (last and m > snp_class)]
+        for orders in (each for count in range(1, 5) for each in combinations(range(1, 5), count)):
+            deep_enough = (scores for scores in members if scores.shape[1] >= max(orders))
+            best = np.concatenate([scores[:, np.array(orders) - 1].max(axis=1) for scores in deep_enough])
+            counts = [len(best), *(best[:, None] >= mdr_null.NULL_GRID).sum(axis=0).tolist()]
+            lines.append(
+                f'"{mdr_null.search_key(orders, snp_class)}":{json.dumps(counts, separators=(",", ":"))}'
+            )
+    mdr_null.NULL_PATH.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def print_table_1(scores):
+    threshold = np.quantile(np.concatenate([scores[m][400][:, 1:] for m in (10, 20, 50)]), 0.95)
+    rows = [
+        [order, m, len(scores[m][400])]
+        + [
+            f"{percent(scores[m][n][:, order - 1] > threshold)} ({paper})"
+            for n, paper in zip(SIZES, row, strict=True)
+        ]
+        for (order, m), row in PAPER_TABLE_1.items()
+    ]
+    header = ["Order", "SNPs", "Data sets", *(f"n = {n}" for n in SIZES)]
+    print_table(f"Type I error in %, ours (the paper's), at a threshold of {threshold:.2f}", header, rows)
+
+
+def print_invariance(pooled, departures):
+    def row(name, m, scores):
+        orders = list(range(1, scores.shape[1] + 1))
+        p = np.array([mdr_null.empirical_p(best, orders, m) for best in scores.max(axis=1)])
+        centred = scores[:, 1] - scores[:, 1].mean()
+        error = np.square(centred).std() / (2 * centred.std() * np.sqrt(len(scores)))
+        spread = f"{centred.std():.2f} ± {error:.2f}"
+        paper = percent(scores[:, 1] > threshold)
+        return [name, f"1-{orders[-1]}", len(scores), spread, paper, percent(p <= 0.05), percent(p <= 0.01)]
+
+    threshold = np.quantile(np.concatenate([pooled[m][:, 1] for m in (10, 20, 50)]), 0.95)
+    rows = [row(f"{m:,} SNPs", m, scores) for m, scores in pooled.items()]
+    rows += [row(name, 20, scores) for name, scores in departures.items()]
+    header = [
+        "Setting",
+        "Orders",
+        "Data sets",
+        "SD at order 2",
+        f"Order 2 over {threshold:.2f}",
+        "P ≤ 0.05",
+        "P ≤ 0.01",
+    ]
+    print_table("The null's spread, and rejections in %", header, rows)
 
 
 if __name__ == "__main__":

@@ -195,3 +195,29 @@ def test_searches_and_adjustments_that_are_too_large_are_refused():
         mdr(calls, pheno=y, order=4)
     with pytest.raises(gpuscan.GpuscanError, match="more than a tenth"):
         mdr(calls, pheno=y, order=1, adjust_main_effects=True)
+
+
+def test_the_empirical_p_is_uniform_without_an_effect():
+    random = np.random.default_rng(9)
+    tables = [mdr(genotypes(random, 200, 10), pheno=random.normal(size=200), top=1).table for _ in range(120)]
+    assert all(table["P"].notna().equals(table["BEST"] == 1) for table in tables)
+    assert stats.kstest([table["P"].max() for table in tables], "uniform").pvalue > 0.01
+
+
+@pytest.mark.parametrize(
+    ("n", "m", "options"),
+    [
+        (200, 51, {"order": 4}),
+        (200, 4, {}),
+        (99, 10, {}),
+        (200, 10, {"folds": 5}),
+        (200, 10, {"score": "gmdr"}),
+        (200, 10, {"env": np.arange(200) % 2}),
+        (200, 10, {"pheno": np.r_[1e4, np.arange(199.0)]}),
+    ],
+)
+def test_p_is_missing_where_the_null_was_not_checked(n, m, options):
+    random = np.random.default_rng(0)
+    result = mdr(genotypes(random, n, m), **{"pheno": random.normal(size=n), **options})
+    assert result.table["P"].isna().all()
+    assert result.provenance["p_from"] is None

@@ -17,7 +17,9 @@ SEARCHES = {
 
 
 def tables(prefix):
-    found = {path.name.split(".", 1)[1]: path.read_bytes() for path in prefix.parent.glob(f"{prefix.name}.*.tsv")}
+    found = {
+        path.name.split(".", 1)[1]: path.read_bytes() for path in prefix.parent.glob(f"{prefix.name}.*.tsv")
+    }
     assert all(content.count(b"\n") > 1 for content in found.values())
     return found
 

@@ -99,7 +99,7 @@ def prepare_response(cohort: Cohort, options: MdrOptions, limits: SearchLimits, 
         if np.ptp(training) <= 1e-9 * np.ptp(trait.values) * (snps is not None):
             raise InputError(
                 f"The trait is constant outside fold {fold + 1}, so those samples teach nothing. "
-                "It needs more cases, or more samples that differ from the rest."
+                "It needs more samples that differ from the rest, after any adjustment."
             )
     return Response(cohort, score, values, folds, limits, snps)
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gpuscan.backends.base import has_missing_calls
 from gpuscan.cohort import Cohort
 from gpuscan.engine.combination_lists import Quest
 from gpuscan.engine.combinations import EveryCombinationJob, SingleSnpJob, core_seconds
@@ -19,12 +20,13 @@ from gpuscan.engine.fold_pairs import FoldPairJob
 from gpuscan.engine.job import Job
 from gpuscan.errors import InputError
 from gpuscan.search_options import SearchLimits
-from gpuscan.stats.combinations import MAX_GROUPS, Members, Objective
+from gpuscan.stats.combinations import GMDR, MAX_GROUPS, Members, Objective
 from gpuscan.stats.tables import Floats
 
 log = logging.getLogger("gpuscan")
 
 _SNPS_FOR_THE_PAIR_SCREEN = 1024
+_SAMPLES_FOR_GMDR = 2000
 _PAIR_SCREEN_SECONDS_PER_SAMPLE = 5e-12
 
 
@@ -79,6 +81,13 @@ def exhaustive_job(quest: Quest, title: str) -> Job[Any]:
 
 def _suits_pair_screen(quest: Quest) -> bool:
     plain = quest.objective.n_levels == 1 and not (quest.gain and quest.objective.n_groups > 2)
+    # Missing calls loosen what GMDR's accuracy implies for T, and in a small cohort most pairs would pass.
+    if (
+        quest.objective.kind == GMDR
+        and quest.cohort.n_samples < _SAMPLES_FOR_GMDR
+        and has_missing_calls(quest.cohort)
+    ):
+        return False
     return plain and quest.size == 2 and quest.cohort.n_variants >= _SNPS_FOR_THE_PAIR_SCREEN
 
 
