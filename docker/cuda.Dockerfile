@@ -15,8 +15,8 @@ RUN useradd --create-home --uid 1000 gpuscan && install -d -o gpuscan /data
 # Apptainer mounts the user's home, whose Python packages must not shadow these. Compiled code is cached
 # there if it is writable, and otherwise in a private folder under /tmp.
 ENV PATH=/opt/gpuscan/bin:$PATH PYTHONNOUSERSITE=1
-# CuPy's own cache must be writable for any user, so it is kept in memory.
-ENV CUPY_CACHE_IN_MEMORY=1 NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# CuPy's own cache stays in memory. Importing CuPy still needs its folder to exist, whatever the home.
+ENV CUPY_CACHE_IN_MEMORY=1 CUPY_CACHE_DIR=/tmp NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000
 WORKDIR /data
 ENTRYPOINT ["gpuscan"]

@@ -15,7 +15,7 @@ from distributed import Client
 from gpuscan.cohort import Cohort
 from gpuscan.engine.fingerprint import Stamps
 from gpuscan.engine.job import Job
-from gpuscan.engine.remote import POLL_SECONDS, Remote, WorkerLost
+from gpuscan.engine.remote import Remote, WorkerLost
 from gpuscan.engine.sizing import Room
 from gpuscan.engine.tally import Batch, Tally
 from gpuscan.engine.worker import Post, pack
@@ -28,6 +28,7 @@ BATCH_SECONDS = 0.5
 MOST_BATCHES_PER_SECOND = 100
 """In a large cluster batches grow, so that the one scheduler keeps up."""
 _MOST_LOSSES = 3
+POLL_SECONDS = 0.25
 
 
 class Cluster:
@@ -53,10 +54,14 @@ class Cluster:
         self._lock = threading.Lock()
 
     def __enter__(self) -> Cluster:
-        # The first worker settles what `auto` means, for all.
-        while not self._devices:
-            self._join([self._spawn(self._greet, self._awaited()[0])])
-        self._on_all(self._greet)
+        try:
+            # The first worker settles what `auto` means, for all.
+            while not self._devices:
+                self._join([self._spawn(self._greet, self._awaited()[0])])
+            self._on_all(self._greet)
+        except BaseException:
+            self.__exit__()
+            raise
         counts = Counter(self._devices.values())
         self.device = ", ".join(f"{count} x {device}" for device, count in counts.items())
         return self

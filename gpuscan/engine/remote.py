@@ -16,21 +16,20 @@ from gpuscan.engine.sizing import Room
 from gpuscan.engine.worker import Failure, Post, Visit, attempt, pack
 from gpuscan.errors import GpuscanError
 
-POLL_SECONDS = 0.25
-
 
 class WorkerLost(Exception):
     """The worker has left, or the run no longer waits for it."""
 
 
 class Remote:
-    """Its methods block until the worker answers, or until `gone` is set."""
+    """Its methods block until the worker answers, or until `leave` is called."""
 
     def __init__(self, client: Client, address: str) -> None:
         self.address = address
         self.gone = False
         self.has_cohort = False
         self._client = client
+        self._awaited: set[Future[Any]] = set()
         self._visit = self._submit(Visit)
         self._post: Future[Any] | None = None
 
@@ -69,7 +68,8 @@ class Remote:
     def leave(self) -> None:
         self.gone = True
         self.close_post()
-        self._visit.release()
+        for future in [self._visit, *self._awaited.copy()]:
+            future.release()
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         future: Future[Any] = self._client.submit(function, *arguments, workers=[self.address], pure=False)
@@ -79,14 +79,11 @@ class Remote:
         future = None
         try:
             future = self._submit(attempt, function, *arguments)
-            while not self.gone:
-                try:
-                    answer = future.result(POLL_SECONDS)
-                    break
-                except TimeoutError:
-                    continue
-            else:
+            self._awaited.add(future)
+            if self.gone:
                 raise WorkerLost
+            # No timeout: dask's can race with a result that arrives. Releasing the future ends the wait.
+            answer = future.result()
         except Exception as error:
             if self.gone or isinstance(error, KilledWorker | CancelledError):
                 raise WorkerLost from None
@@ -96,6 +93,7 @@ class Remote:
             ) from error
         finally:
             if future is not None:
+                self._awaited.discard(future)
                 future.release()
         if isinstance(answer, Failure):
             raise GpuscanError(f"On the worker {self.address}: {answer.message}")
