@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from cli_support import COLUMNS, PAIRS, SNPS, refusal, run_cli, small_cohort
+from cli_support import COLUMNS, PAIRS, SNPS, hide_cupy, refusal, run_cli, small_cohort
 
 import gpuscan
 from gpuscan import engine
@@ -198,7 +198,7 @@ def test_demo_fails_when_the_pair_is_not_found(tmp_path, monkeypatch, capsys):
 
 
 def test_doctor_explains_the_backend_that_does_not_work(monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "cupy", None)
+    hide_cupy(monkeypatch)
     assert run_cli("doctor") == 0
     verdicts = dict(line.partition(": ")[::2] for line in capsys.readouterr().out.splitlines())
     assert verdicts["cuda"].startswith("does not work")

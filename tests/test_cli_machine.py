@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from cli_support import PAIRS, refusal, run_cli, small_cohort, snapshot
+from cli_support import PAIRS, hide_cupy, refusal, run_cli, small_cohort, snapshot
 
 import gpuscan
 from gpuscan import backends, engine, resources
@@ -34,13 +34,13 @@ def scan_must_not_start(monkeypatch):
 
 
 def test_cuda_without_cupy_is_refused_with_the_install_command(monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "cupy", None)
+    hide_cupy(monkeypatch)
     message = refusal(capsys, ".", "scan", "--bfile", "cohort", "--backend", "cuda", "--out", "out")
     assert "pip install" in message
 
 
 def test_auto_says_why_it_passes_over_a_gpu_before_it_scans(monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "cupy", None)
+    hide_cupy(monkeypatch)
     monkeypatch.setattr(backends, "nvidia_gpu_present", lambda: True)
     assert run_cli("scan", "--bfile", "cohort", "--out", "out") == 0
     warning = capsys.readouterr().err

@@ -1,6 +1,7 @@
 """Real clusters of separate processes, on the loopback interface."""
 
 import json
+import socket
 import ssl
 from pathlib import Path
 from urllib.error import HTTPError
@@ -154,3 +155,10 @@ def test_a_long_search_brings_in_a_worker_for_each_visible_gpu(monkeypatch):
     run_command("max_p", "cohort", "long", backend="auto")
     assert started == [([{gpus.VARIABLE: "GPU-ab12"}, {gpus.VARIABLE: "GPU-cd34"}], "cuda")]
     assert tables("long") == tables("short")
+
+
+def test_a_scheduler_that_does_not_answer_is_one_message(capsys):
+    with socket.socket() as silent, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        assert "Could not connect" in refusal(capsys, ".", *SCAN, "--scheduler", address, "--out", "out")

@@ -43,18 +43,21 @@ class Station:
             cutoffs = tuple(map(max, cutoffs, (ranking.key_at(ranking.limit) for ranking in lists)))
         return Found(tuple(ranking.settled().rows for ranking in lists), refined)
 
+    def load_ahead(self, number: int) -> None:
+        """Read and copy a coming task's blocks while the other threads have work, if there is room."""
+        if self._lookahead and number < len(self._plan.tasks):
+            coming = [block for block in self._plan.tasks[number].blocks if block not in self._slots]
+            with self._held(coming, number - self._lookahead):
+                pass
+
     def clear(self) -> None:
         with self._freed:
             self._slots.clear()
 
     def _run_one(self, number: int, cutoffs: Cutoffs) -> Found:
-        tasks = self._plan.tasks
-        task = self._plan.pilots[number] if number < 0 else tasks[number]
-        if self._lookahead and 0 <= number < len(tasks) - self._lookahead:
-            # One thread reads and copies a block while the others still have blocks to work on.
-            coming = [block for block in tasks[number + self._lookahead].blocks if block not in self._slots]
-            with self._held(coming, number):
-                pass
+        task = self._plan.pilots[number] if number < 0 else self._plan.tasks[number]
+        if number >= 0:
+            self.load_ahead(number + self._lookahead)
         with self._held(task.blocks, number) as blocks:
             found = self._job.run(self._tool, task, blocks, cutoffs)
         if number < 0:
@@ -104,7 +107,7 @@ class Station:
         if len(idle) < surplus and any(slot.users for slot in self._slots.values()):
             return False
         tasks, next_use = self._plan.tasks, {}
-        horizon = range(max(task, 0), min(task + 2 * len(self._slots) + 2, len(tasks)))
+        horizon = range(max(task, 0), min(max(task, 0) + 2 * len(self._slots) + 2, len(tasks)))
         for later in reversed(horizon):
             next_use.update(dict.fromkeys(tasks[later].blocks, later))
         for number in sorted(idle, key=lambda number: -next_use.get(number, horizon.stop))[:surplus]:

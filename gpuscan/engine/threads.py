@@ -34,7 +34,10 @@ class Threads:
         station = Station(tally.job, self._tool, tally.plan, room, tally.cut.block_size)
         piloting = threading.Lock()
 
-        def lane() -> None:
+        def lane(number: int) -> None:
+            # One thread packs the first blocks beside the pilots; more would slow them down.
+            for task in range(threads if number == 1 and tally.plan.pilots and not tally.done else 0):
+                station.load_ahead(task)
             with piloting:
                 while pilot := tally.take_pilot():
                     tally.fold(pilot, station.run(pilot))
@@ -44,9 +47,9 @@ class Threads:
         try:
             while not tally.finished():
                 if threads <= 1:
-                    lane()
+                    lane(0)
                 else:
-                    graph = {("lane", number): (lane,) for number in range(threads)}
+                    graph = {("lane", number): (lane, number) for number in range(threads)}
                     dask.threaded.get(graph, list(graph), num_workers=threads)
         finally:
             tally.stopped = True
