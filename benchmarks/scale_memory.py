@@ -6,6 +6,7 @@ The first needs 1.3 GB of disk and about 2 GB of memory for the uncapped scan th
 """
 
 import json
+import sys
 import tempfile
 from pathlib import Path
 
@@ -16,6 +17,15 @@ import gpuscan
 
 CAP = 10**9
 CHECKED_PAIRS = 20
+# The process reads its own peak, because the one that its parent is told includes the parent's.
+NOTING_PEAK = """
+import sys, pathlib
+from gpuscan.cli import main
+status = main(sys.argv[2:])
+peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
+pathlib.Path(sys.argv[1]).write_text(str(1024 * int(peak.split()[1])))
+sys.exit(status)
+"""
 
 
 def simulate(folder, snps, samples):
@@ -26,8 +36,10 @@ def simulate(folder, snps, samples):
 
 def scan(prefix, out, *words):
     """The seconds of the search and of the whole process, and its peak in bytes."""
-    usage = run(*GPUSCAN, "scan", "--bfile", prefix, "--backend", "cpu", "--out", out, *words)
-    return json.loads(Path(f"{out}.json").read_text())["seconds"]["scan"], *usage
+    peak = Path(f"{out}.peak")
+    words = ("scan", "--bfile", prefix, "--backend", "cpu", "--out", out, *words)
+    seconds = run(sys.executable, "-c", NOTING_PEAK, peak, *words)
+    return json.loads(Path(f"{out}.json").read_text())["seconds"]["scan"], seconds, int(peak.read_text())
 
 
 def counts_are_exact(prefix, out, samples):
