@@ -8,7 +8,7 @@ from functools import partial
 from itertools import combinations
 
 import numpy as np
-from paper_support import QUIET, independent_snps, parser, replicated
+from paper_support import QUIET, independent_snps, parser, percent, print_table, replicated
 from scipy.special import ndtri
 
 import gpuscan

@@ -85,6 +85,8 @@ class CombinationScreen(ABC):
     capacity: int
     """The number of combinations that suits one call."""
     max_threads: int | None = None
+    cores: float = 1
+    """Roughly how many cores of the cpu backend it is worth: one thread of it, or the whole GPU."""
 
     @abstractmethod
     def suspects(self, prefixes: Members, stops: NDArray[np.int32], critical: Bounds) -> Suspects:
@@ -95,6 +97,7 @@ class EveryCombination(CombinationScreen):
     """The NumPy backend's: it drops nothing, so every combination gets its exact table."""
 
     capacity = 2**14
+    cores = 0.02
 
     def suspects(self, prefixes: Members, stops: NDArray[np.int32], critical: Bounds) -> Suspects:
         columns = np.arange(stops.sum()) - np.repeat(np.cumsum(stops) - stops, stops)

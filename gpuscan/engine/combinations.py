@@ -60,7 +60,7 @@ class _PrefixJob(Job[CombinationScreen]):
             working_bytes=(2 * suspects * suspect_bytes + quest.reading_bytes, 0),
             max_threads=tool.max_threads,
             blocks_per_task=0,
-            rate=1 / core_seconds(self.quest),
+            rate=tool.cores / core_seconds(self.quest),
         )
 
     def load(self, tool: CombinationScreen, variants: NDArray[np.int64]) -> None:

@@ -30,7 +30,7 @@ from gpuscan.stats.combinations import ADJUSTED_GAIN, GMDR, MDR, QMDR
 from gpuscan.stats.tables import MAX_INTERACTION_DF, PAIR_CELLS, Floats
 
 _SMALLEST_PILOT = 12
-_LARGEST_PILOT = 1536
+_CHEAP_PILOT = 1536
 _MISSING_TIERS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4)
 
 
@@ -92,10 +92,9 @@ class FoldPairJob(Job[FoldScreen]):
         tasks = Grid([len(block) for block in blocks], len(blocks), 0, height)
         pilots: list[Task] = []
         largest = max(groups, key=len)
-        shuffled, length = (
-            np.random.default_rng(0).permutation(largest),
-            min(size, len(largest) // 3, _LARGEST_PILOT),
-        )
+        shuffled = np.random.default_rng(0).permutation(largest)
+        # The first tasks refine in proportion to their size over the last pilot's.
+        length = min(size, max(len(largest) // 6, min(len(largest) // 3, _CHEAP_PILOT)))
         while length >= _SMALLEST_PILOT:
             pilots.insert(0, Task((len(blocks),) * 2, comb(length, 2)))
             blocks.append(np.sort(shuffled[:length]))

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuscan.backends.combinations import Bounds, Columns, CombinationScreen, GroupLayout, Suspects
+from gpuscan.errors import InputError
+from gpuscan.resources import format_bytes
 from gpuscan.stats.combinations import Members
 from gpuscan.stats.tables import GENOTYPES
 
@@ -29,11 +31,17 @@ class CudaCombinationScreen(CombinationScreen):
 
     capacity = 2**21
     max_threads = 4
+    cores = 10
 
     def __init__(self, backend: Backend, layout: GroupLayout, columns: Columns) -> None:
         cuda = cast("CudaBackend", backend)
         self._device, self._layout = cuda.gpu, layout
         self._kernel = cuda.gpu.kernel(SOURCE, "screen_combinations")
+        if columns.planes.nbytes > cuda.gpu.free_bytes():
+            raise InputError(
+                f"This search holds all SNPs on the GPU, in {format_bytes(columns.planes.nbytes)}, and "
+                f"{format_bytes(cuda.gpu.free_bytes())} is free. Use --backend cpu, or fewer SNPs."
+            )
         arrays = (columns.planes, columns.missing_squares, layout.group_ends, layout.level_masks)
         weights = (layout.weights, layout.squares, layout.null_deviance)
         self._buffers = [cuda.gpu.upload(array) for array in (*arrays, *weights)]
