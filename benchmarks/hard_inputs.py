@@ -89,7 +89,8 @@ def main() -> None:
                     runs[0].provenance["pairs_refined"],
                 )
                 print(
-                    f"{name:18} {trait:13} {seconds:8.2f} {ratio:6.2f} {refined:8} {verdict(ratio <= TARGET)}",
+                    f"{name:18} {trait:13} {seconds:8.2f} {ratio:6.2f} {refined:8}",
+                    verdict(ratio <= TARGET),
                     flush=True,
                 )
                 results.append(

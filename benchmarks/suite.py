@@ -20,7 +20,7 @@ from gpuscan.backends import open_backend
 
 def measure(name: str, arguments: list[str], folder: Path) -> dict:
     """What a script printed, and the figures that it saved if it saves any."""
-    script, figures = Path(__file__).with_name(f"{name}.py"), folder / f"{name}.json"
+    script, figures = Path(__file__).with_name(f"{name.split()[0]}.py"), folder / f"{name}.json"
     command = [sys.executable, script, *arguments]
     if "--json" in subprocess.run([*command, "--help"], capture_output=True, text=True).stdout:
         command += ["--json", figures]
@@ -56,10 +56,10 @@ def main() -> None:
         "search_speed",
         "follow_up_speed",
         "report_page",
-        "scale_workers",
         "scale_memory",
     ):
         scripts[name] = []
+    scripts |= {f"scale_workers {part}": [part] for part in ("speedup", "checkpoints")}
     if unknown := set(args.only or ()) - set(scripts):
         parser.error(f"{', '.join(unknown)} cannot run here; these can: {', '.join(scripts)}")
 

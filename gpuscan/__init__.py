@@ -12,8 +12,11 @@ if TYPE_CHECKING:
     from gpuscan.io.source_kinds import Vcf as Vcf
     from gpuscan.methods.demo import demo as demo
     from gpuscan.methods.doctor import doctor as doctor
+    from gpuscan.methods.igent import IgentResult as IgentResult
     from gpuscan.methods.igent import igent as igent
     from gpuscan.methods.mdr import mdr as mdr
+    from gpuscan.methods.mdr_model import MdrModel as MdrModel
+    from gpuscan.methods.mdr_result import MdrResult as MdrResult
     from gpuscan.methods.merge import merge as merge
     from gpuscan.methods.pair import PairResult as PairResult
     from gpuscan.methods.pair import pair as pair
@@ -30,6 +33,9 @@ _MODULE_OF = {
     **{verb: f"gpuscan.methods.{verb}" for verb in _VERBS},
     **dict.fromkeys(("Bfile", "Pfile", "Table", "Vcf"), "gpuscan.io.source_kinds"),
     "GpuscanError": "gpuscan.errors",
+    "IgentResult": "gpuscan.methods.igent",
+    "MdrModel": "gpuscan.methods.mdr_model",
+    "MdrResult": "gpuscan.methods.mdr_result",
     "PairResult": "gpuscan.methods.pair",
     "ScanResult": "gpuscan.methods.scan",
     "read_results": "gpuscan.io.results",

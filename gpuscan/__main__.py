@@ -1,5 +1,6 @@
 """The `gpuscan` program, also run by `python -m gpuscan`."""
 
+import gc
 import signal
 import sys
 
@@ -9,7 +10,11 @@ from gpuscan.cli import main
 def run() -> None:
     # Job schedulers stop a job with SIGTERM. Treated as Ctrl-C, it removes half-written files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(main())
+    # The libraries make a million lasting objects, which are not worth searching for cycles again and again.
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 if __name__ == "__main__":

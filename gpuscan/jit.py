@@ -10,6 +10,7 @@ import contextlib
 import functools
 import hashlib
 import logging
+import re
 import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -23,6 +24,7 @@ from gpuscan.cache import cache_dir
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent
+_IMPORT = re.compile(rb"^ *((?:from [\w.]+ import |import (?=gpuscan))(?:\([^)]*\)|.*))", re.MULTILINE)
 
 
 @overload
@@ -41,6 +43,10 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
             dispatcher._cache = _Cache(function)  # type: ignore[no-untyped-call]
     _NOTICE.dispatchers.add(dispatcher)
     return dispatcher
+
+
+lean_jit = jit(_nrt=False, no_cfunc_wrapper=True)
+"""For code that allocates nothing. Counting references is slow, above all to arrays that threads share."""
 
 
 @functools.cache
@@ -63,7 +69,8 @@ def _imported_files(source: Path) -> frozenset[Path]:
 
 def _imported_modules(source: Path) -> Iterator[Path]:
     """Yield, without a suffix, the path of everything that an import statement may mean as a module."""
-    for node in ast.walk(ast.parse(source.read_bytes())):
+    # Parsing whole files would add a fifth of a second to every run.
+    for node in ast.parse(b"\n".join(_IMPORT.findall(source.read_bytes()))).body:
         if isinstance(node, ast.Import):
             yield from (_PACKAGE.parent.joinpath(*alias.name.split(".")) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

@@ -86,7 +86,7 @@ class Layout:
 
     @cached_property
     def rounding_error(self) -> float:
-        """The Euclidean distance of the rounded values from the true ones; for probabilities, in their SDs."""
+        """The norm of the rounding errors; for probabilities, of each over its binomial SD."""
         if self.model is Model.ADJUSTED:
             return _probability_error(self.values * self.unit, self.rounded * self.unit)
         return float(np.sqrt(np.square(self.values - self.rounded).sum()))

@@ -8,8 +8,9 @@ import math
 
 import numpy as np
 
+from gpuscan.jit import lean_jit
 from gpuscan.stats.joint import residual_squares
-from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats, table_jit
+from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats
 
 STATISTIC, ROBUST_STATISTIC, DF, RESIDUAL_DF, BETA, SE, SEPARATED = range(7)
 """The columns of a row of results. A linear statistic is explained / residual sum of squares."""
@@ -40,7 +41,7 @@ def scratch_for(n_covariates: int) -> Floats:
     return np.zeros((size + 3, size))
 
 
-@table_jit
+@lean_jit
 def solve(moments: Floats, weights: Floats, design: Floats, work: Floats) -> int:
     """Fit the covariates and then the design's terms, with a weight for each cell; return the rank.
 
@@ -87,7 +88,7 @@ def solve(moments: Floats, weights: Floats, design: Floats, work: Floats) -> int
     return rank
 
 
-@table_jit
+@lean_jit
 def cell_effect(design: Floats, work: Floats, c: int, cell: int) -> float:
     """The part of a solved model's prediction that is not the covariates'."""
     effect = 0.0
@@ -96,7 +97,7 @@ def cell_effect(design: Floats, work: Floats, c: int, cell: int) -> float:
     return effect
 
 
-@table_jit
+@lean_jit
 def interaction_df(work: Floats, c: int) -> int:
     """How many terms a solved model with a value for each cell has beyond the additive one."""
     df = 0
@@ -105,7 +106,7 @@ def interaction_df(work: Floats, c: int) -> int:
     return df
 
 
-@table_jit
+@lean_jit
 def _explained(work: Floats, first: int, last: int) -> float:
     """The sum of squares that the terms from `first` on add to those before them."""
     total = 0.0
@@ -114,13 +115,13 @@ def _explained(work: Floats, first: int, last: int) -> float:
     return total
 
 
-@table_jit
+@lean_jit
 def _residual(work: Floats, c: int, last: int) -> float:
     explained = _explained(work, c + 1, last)
     return residual_squares(work[last, last] + explained, explained)
 
 
-@table_jit
+@lean_jit
 def _variance_weights(moments: Floats, design: Floats, work: Floats, pooled: float, weights: Floats) -> None:
     """Weight each cell by the inverse of its genotypes' relative residual variances, from a solved fit."""
     c = moments.shape[1] - 2
@@ -150,7 +151,7 @@ def _variance_weights(moments: Floats, design: Floats, work: Floats, pooled: flo
             weights[cell] *= (dfs[genotype] + VARIANCE_PRIOR_DF) / relative
 
 
-@table_jit
+@lean_jit
 def linear_refit(moments: Floats, designs: Floats, weights: Floats, work: Floats, result: Floats) -> None:
     """Fill in the values of `result` that a pair has; the others stay as they are."""
     c = moments.shape[1] - 2
@@ -180,7 +181,7 @@ def linear_refit(moments: Floats, designs: Floats, weights: Floats, work: Floats
         result[ROBUST_STATISTIC] = _explained(work, c + ADDITIVE_TERMS, last) / _residual(work, c, last)
 
 
-@table_jit
+@lean_jit
 def linear_from_moments(
     moments: Floats, designs: Floats, weights: Floats, work: Floats, results: Floats
 ) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, pack_codes, packed_width
-from gpuscan.jit import jit
-from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats, table_jit
+from gpuscan.jit import jit, lean_jit
+from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats
 
 SIZE, SUM, SQUARES = range(3)
 """The last axis of the results."""
@@ -75,25 +75,24 @@ def _sum_genotypes(calls: Calls, chosen: Calls, values: Floats, sums: Floats) ->
             # A call that is not wanted gets a third bit, and so matches no genotype.
             code = (calls[byte] >> shift & 3) | (~chosen[byte] >> shift & 1) << 2
             value = values[place, byte]
+            # Products in place of branches, which not every Numba turns into SIMD code.
+            is0, is1, is2 = np.float64(code == HOM_A2), np.float64(code == HET), np.float64(code == HOM_A1)
             square = value * value
-            if code == HOM_A2:
-                n0, sum0, squares0 = n0 + 1.0, sum0 + value, squares0 + square
-            if code == HET:
-                n1, sum1, squares1 = n1 + 1.0, sum1 + value, squares1 + square
-            if code == HOM_A1:
-                n2, sum2, squares2 = n2 + 1.0, sum2 + value, squares2 + square
+            n0, sum0, squares0 = n0 + is0, sum0 + is0 * value, squares0 + is0 * square
+            n1, sum1, squares1 = n1 + is1, sum1 + is1 * value, squares1 + is1 * square
+            n2, sum2, squares2 = n2 + is2, sum2 + is2 * value, squares2 + is2 * square
     sums[0, SIZE], sums[0, SUM], sums[0, SQUARES] = n0, sum0, squares0
     sums[1, SIZE], sums[1, SUM], sums[1, SQUARES] = n1, sum1, squares1
     sums[2, SIZE], sums[2, SUM], sums[2, SQUARES] = n2, sum2, squares2
 
 
-@table_jit
+@lean_jit
 def _sum_snps(calls: Calls, chosen: Calls, values: Floats, sums: Floats) -> None:
     for snp in range(len(calls)):
         _sum_genotypes(calls[snp], chosen, values, sums[snp])
 
 
-@table_jit
+@lean_jit
 def _sum_pairs(
     calls: Calls, pairs: NDArray[np.int64], chosen: Calls, values: Floats, in_row: Calls, sums: Floats
 ) -> None:

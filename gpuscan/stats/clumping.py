@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuscan.cohort.counting import popcount
-from gpuscan.stats.tables import table_jit
+from gpuscan.jit import lean_jit
 
 # These keep the work in proportion to the SNPs, however dense they are. The search in each direction ends
 # after so many listed SNPs in a row that are not correlated with the lead, or so many in all.
@@ -14,7 +14,7 @@ Words = NDArray[np.int64]
 Positions = NDArray[np.int64]
 
 
-@table_jit
+@lean_jit
 def clump(
     words: Words,
     chosen: Words,
@@ -50,7 +50,7 @@ def clump(
                     misses += 1
 
 
-@table_jit
+@lean_jit
 def _correlated(first: Words, second: Words, chosen: Words, least_r2: float) -> bool:
     """A call's count of A2 is its high bit, plus one if both bits are set; a low bit alone is missing."""
     n = some_a = two_a = some_b = two_b = product = 0

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.jit import jit
+from gpuscan.jit import jit, lean_jit
 from gpuscan.stats.joint import add_up, deviance, g_statistic, t_squared, total_squares
-from gpuscan.stats.tables import GENOTYPES, Floats, table_jit
+from gpuscan.stats.tables import GENOTYPES, Floats
 
 QMDR, MDR, GMDR, GAIN, ADJUSTED_GAIN = range(5)
 SIZE, FIRST, SECOND = range(3)
@@ -104,7 +104,7 @@ def leave_each_out(table: Floats, training: Floats) -> None:
             whole[entry] += parts[group, entry]
 
 
-@table_jit
+@lean_jit
 def label_cells(kind: int, table: Floats, high: NDArray[np.bool_]) -> None:
     """Mark the high cells of a [channel, cell] table. Ties and empty cells are low."""
     n, first, second = add_up(table[SIZE]), add_up(table[FIRST]), add_up(table[SECOND])
@@ -118,7 +118,7 @@ def label_cells(kind: int, table: Floats, high: NDArray[np.bool_]) -> None:
             high[cell] = a - b > _TIE * (a + b)
 
 
-@table_jit
+@lean_jit
 def balanced_accuracy(table: Floats, high: NDArray[np.bool_]) -> float:
     """The mean of sensitivity and specificity, or NaN without both classes."""
     hits = rejections = 0.0
@@ -128,7 +128,7 @@ def balanced_accuracy(table: Floats, high: NDArray[np.bool_]) -> float:
     return (hits / add_up(table[FIRST]) + rejections / add_up(table[SECOND])) / 2
 
 
-@table_jit
+@lean_jit
 def occupied(sizes: Floats) -> int:
     count = 0
     for cell in range(len(sizes)):
@@ -136,7 +136,7 @@ def occupied(sizes: Floats) -> int:
     return count
 
 
-@table_jit
+@lean_jit
 def fitted_score(kind: int, table: Floats, high: NDArray[np.bool_]) -> float:
     """The score of a [channel, cell] table that labels its own cells; `high` is scratch space."""
     n = add_up(table[SIZE])

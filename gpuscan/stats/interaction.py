@@ -6,8 +6,9 @@ and columns and whose edges are the cells.
 
 import math
 
+from gpuscan.jit import lean_jit
 from gpuscan.stats.joint import add_up, deviance, g_statistic, residual_squares
-from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats, table_jit
+from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats
 
 WORK_ROWS = 5
 """The functions here take scratch space as `work`, float64[WORK_ROWS, PAIR_CELLS]."""
@@ -18,12 +19,12 @@ _TOLERANCE = 1e-15
 _MAX_STEPS = 200
 
 
-@table_jit
+@lean_jit
 def _reciprocal(pivot: float) -> float:
     return 1.0 / pivot if pivot > 0.0 else 0.0
 
 
-@table_jit
+@lean_jit
 def _fit_additive(weights: Floats, targets: Floats, fitted: Floats) -> int:
     """Fit row + column effects to `targets / weights` by weighted least squares; return the design's rank.
 
@@ -57,13 +58,13 @@ def _fit_additive(weights: Floats, targets: Floats, fitted: Floats) -> int:
     return rank + (inverse_0 > 0.0) + (inverse_1 > 0.0)
 
 
-@table_jit
+@lean_jit
 def additive_rank(sizes: Floats, work: Floats) -> int:
     """Return the rank of the additive design on the occupied cells."""
     return _fit_additive(sizes, sizes, work[0])
 
 
-@table_jit
+@lean_jit
 def linear_interaction(sizes: Floats, sums: Floats, sst: float, residual_df: float, work: Floats) -> float:
     """Return df x F of the cell-means model against the additive one."""
     centred, fitted = work[0], work[1]
@@ -80,7 +81,7 @@ def linear_interaction(sizes: Floats, sums: Floats, sst: float, residual_df: flo
     return residual_df * beyond_additive / residual_squares(sst, between)
 
 
-@table_jit
+@lean_jit
 def larger_single_snp_g(classes: Floats, work: Floats) -> float:
     """Return the larger of the two SNPs' own G on the pair's samples.
 
@@ -101,7 +102,7 @@ def larger_single_snp_g(classes: Floats, work: Floats) -> float:
     return larger
 
 
-@table_jit
+@lean_jit
 def free_cells(cases: Floats, controls: Floats) -> int:
     """Return a bit for each cell whose cases can change while every row and column keeps its own.
 
@@ -125,7 +126,7 @@ def free_cells(cases: Floats, controls: Floats) -> int:
     return free
 
 
-@table_jit
+@lean_jit
 def logistic_interaction(classes: Floats, offsets: Floats, work: Floats) -> float:
     """Return the likelihood ratio of the saturated logistic model against the additive one.
 

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from gpuscan.stats.tables import Floats, table_jit
+from gpuscan.jit import lean_jit
+from gpuscan.stats.tables import Floats
 
 RESIDUAL_FLOOR = 1e-12
 """The least residual sum of squares, as a share of the total one: a perfect fit stays finite."""
@@ -14,7 +15,7 @@ _LEAST_SHARE = 1e-16
 _ROUNDING_PER_SAMPLE = 16 * float(np.finfo(np.float64).eps)
 
 
-@table_jit
+@lean_jit
 def add_up(values: Floats) -> float:
     """Sum a short vector; ndarray.sum takes Numba far longer to compile."""
     total = 0.0
@@ -23,7 +24,7 @@ def add_up(values: Floats) -> float:
     return total
 
 
-@table_jit
+@lean_jit
 def total_squares(n: float, total: float, squares: float, exact: bool) -> float:
     """Return SST from a trait's sum and sum of squares, or 0 if it is constant.
 
@@ -34,14 +35,14 @@ def total_squares(n: float, total: float, squares: float, exact: bool) -> float:
     return sst if sst > noise else 0.0
 
 
-@table_jit
+@lean_jit
 def residual_squares(sst: float, explained: float) -> float:
     """Return the floored residual sum of squares of a model."""
     floor = RESIDUAL_FLOOR * sst
     return sst - explained if sst - explained > floor else floor
 
 
-@table_jit
+@lean_jit
 def t_squared(sizes: Floats, sums: Floats, squares: float, sst: float, exact: bool) -> float:
     """Return the square of the pooled-variance t between the cells above the overall mean and the rest."""
     n, total = add_up(sizes), add_up(sums)
@@ -58,7 +59,7 @@ def t_squared(sizes: Floats, sums: Floats, squares: float, sst: float, exact: bo
     return (n - 2.0) * between / residual_squares(sst, between)
 
 
-@table_jit
+@lean_jit
 def deviance(observed: float, expected: float) -> float:
     """Return one count's term of a likelihood ratio whose observed and expected counts have the same sum.
 
@@ -72,7 +73,7 @@ def deviance(observed: float, expected: float) -> float:
     return 2.0 * term if term > 0.0 else 0.0
 
 
-@table_jit
+@lean_jit
 def g_statistic(sizes: Floats, classes: Floats) -> float:
     """Return G = 2 N ln(2) IG, from `classes[class, cell]` counts and their sums over classes, `sizes`."""
     n = add_up(sizes)
@@ -84,7 +85,7 @@ def g_statistic(sizes: Floats, classes: Floats) -> float:
     return g
 
 
-@table_jit
+@lean_jit
 def adjusted_g(sizes: Floats, cases: Floats, expected: Floats, odds: Floats) -> float:
     """Return the likelihood ratio of the cases against those expected, and fill in the expected `odds`."""
     g = 0.0
@@ -103,7 +104,7 @@ def adjusted_g(sizes: Floats, cases: Floats, expected: Floats, odds: Floats) -> 
     return g
 
 
-@table_jit
+@lean_jit
 def information_gain(g: float, n: float) -> float:
     """Return IG in bits, from the G of `n` samples."""
     return g / (2.0 * math.log(2.0) * n)

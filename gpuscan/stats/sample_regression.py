@@ -9,6 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuscan.jit import lean_jit
 from gpuscan.stats.cell_regression import (
     ADDITIVE_TERMS,
     BETA,
@@ -24,7 +25,7 @@ from gpuscan.stats.cell_regression import (
 )
 from gpuscan.stats.cell_sums import SIZE, SUM, Calls, lanes_jit
 from gpuscan.stats.interaction import free_cells
-from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats, table_jit
+from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats
 
 Integers = NDArray[np.int64]
 
@@ -42,7 +43,7 @@ _SE_TOLERANCE = 2e-6
 _ROUNDING = 1e-9
 
 
-@table_jit
+@lean_jit
 def _sort_by_cell(
     first: Calls,
     second: Calls,
@@ -104,7 +105,7 @@ def _weighted_products(rows: Floats, start: int, stop: int, moments: Floats) -> 
             moments[i1, j0], moments[i1, j1], moments[i1, j2], moments[i1, j3] = b0, b1, b2, b3
 
 
-@table_jit
+@lean_jit
 def _linearise(rows: Floats, starts: Integers, included: Floats, moments: Floats) -> None:
     """Take the moments of the least-squares problem whose solution is Newton's step."""
     response = moments.shape[1] - 1
@@ -118,7 +119,7 @@ def _linearise(rows: Floats, starts: Integers, included: Floats, moments: Floats
             _weighted_products(rows, starts[cell], starts[cell + 1], moments[cell])
 
 
-@table_jit
+@lean_jit
 def _newton(
     rows: Floats,
     starts: Integers,
@@ -163,7 +164,7 @@ def _newton(
     return math.nan
 
 
-@table_jit
+@lean_jit
 def _deviance(rows: Floats, starts: Integers, included: Floats) -> float:
     """-2 x the log likelihood of single samples, with one logarithm for many of them."""
     total, product = 0.0, 1.0
@@ -178,7 +179,7 @@ def _deviance(rows: Floats, starts: Integers, included: Floats) -> float:
     return 2.0 * (total + math.log(product))
 
 
-@table_jit
+@lean_jit
 def _restart(rows: Floats, starts: Integers, classes: Floats) -> None:
     """Go back to the model without SNPs. `classes` gets each cell's cases, controls and a 1 if it has any."""
     for cell in range(PAIR_CELLS):
@@ -189,7 +190,7 @@ def _restart(rows: Floats, starts: Integers, classes: Floats) -> None:
         classes[0, cell], classes[1, cell], classes[2, cell] = cases, controls, cases + controls > 0.0
 
 
-@table_jit
+@lean_jit
 def _product_term(
     rows: Floats,
     starts: Integers,
@@ -208,7 +209,7 @@ def _product_term(
         result[BETA], result[SE] = beta, 1.0 / math.sqrt(work[product, product])
 
 
-@table_jit
+@lean_jit
 def _genotypic_test(
     rows: Floats,
     starts: Integers,
@@ -239,7 +240,7 @@ def _genotypic_test(
     result[STATISTIC], result[DF] = statistic if statistic > _ROUNDING else 0.0, df
 
 
-@table_jit
+@lean_jit
 def logistic_from_sums(
     sums: Floats,
     starts: Integers,
@@ -258,7 +259,7 @@ def logistic_from_sums(
         _product_term(rows, starts, designs, classes, moments, work, results[pair])
 
 
-@table_jit
+@lean_jit
 def refit_samples(
     calls: Calls,
     pairs: Integers,

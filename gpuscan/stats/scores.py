@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuscan.jit import lean_jit
 from gpuscan.stats.critical import Critical
 from gpuscan.stats.interaction import (
     WORK_ROWS,
@@ -15,7 +16,7 @@ from gpuscan.stats.interaction import (
     logistic_interaction,
 )
 from gpuscan.stats.joint import add_up, adjusted_g, g_statistic, information_gain, t_squared, total_squares
-from gpuscan.stats.tables import MAX_INTERACTION_DF, PAIR_CELLS, Floats, Tables, table_jit
+from gpuscan.stats.tables import MAX_INTERACTION_DF, PAIR_CELLS, Floats, Tables
 from gpuscan.stats.tails import chi2_log10p, ratio_log10p, t_log10p
 
 SCORE_DTYPE = np.dtype(
@@ -102,7 +103,7 @@ def _plain(array: NDArray[Any] | None, dtype: type[np.generic]) -> NDArray[Any]:
     return view
 
 
-@table_jit
+@lean_jit
 def _score_each(
     counts: NDArray[np.int32],
     upper: NDArray[np.int32],

@@ -6,16 +6,11 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.jit import jit
-
 Floats: TypeAlias = NDArray[np.float64]
 
 GENOTYPES = 3
 PAIR_CELLS = GENOTYPES**2
 MAX_INTERACTION_DF = (GENOTYPES - 1) ** 2
-
-# For arithmetic on one table. It allocates nothing, and counting references would cost more than it does.
-table_jit = jit(_nrt=False, no_cfunc_wrapper=True)
 
 
 @dataclass(frozen=True)

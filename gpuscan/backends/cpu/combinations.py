@@ -30,9 +30,9 @@ from gpuscan.backends.cpu.combination_instructions import (
 )
 from gpuscan.backends.cpu.plan import aligned_zeros
 from gpuscan.backends.cpu.vectors import LANES
-from gpuscan.jit import jit
+from gpuscan.jit import jit, lean_jit
 from gpuscan.stats.combinations import ADJUSTED_GAIN, FIRST, GAIN, GMDR, MDR, QMDR, SECOND, SIZE, Members
-from gpuscan.stats.tables import GENOTYPES, Floats, table_jit
+from gpuscan.stats.tables import GENOTYPES, Floats
 
 
 class Workspace(NamedTuple):
@@ -82,7 +82,7 @@ class CpuCombinationScreen(CombinationScreen):
         return Suspects(found.members[:count], found.bounds[:count], found.df[:count])
 
 
-@table_jit
+@lean_jit
 def _split_masks(layout: GroupLayout, planes: Bits, prefix: NDArray[np.int32], masks: Bits) -> None:
     """Cut the environment's levels into the prefix's cells, last cell first so that it works in place."""
     n_masks, n_words = layout.level_masks.shape
@@ -98,7 +98,7 @@ def _split_masks(layout: GroupLayout, planes: Bits, prefix: NDArray[np.int32], m
                 masks[cell, word] = masks[parent, word] & planes[tile, genotype, word, lane]
 
 
-@table_jit
+@lean_jit
 def _place_samples(layout: GroupLayout, planes: Bits, prefix: NDArray[np.int32], work: Workspace) -> None:
     """Fill `places`, `weights` and `squares`."""
     start, whole = 0, 0.0
@@ -136,7 +136,7 @@ def _sum_at_bits(values: Floats, bits: np.uint32) -> float:
     return total
 
 
-@table_jit
+@lean_jit
 def _count(layout: GroupLayout, tile: Bits, complete: bool, masks: Bits, counts: NDArray[np.int32]) -> None:
     start, n_words = 0, masks.shape[1]
     for group, stop in enumerate(layout.group_ends):
@@ -150,7 +150,7 @@ def _count(layout: GroupLayout, tile: Bits, complete: bool, masks: Bits, counts:
     _add_margins(counts)
 
 
-@table_jit
+@lean_jit
 def _weigh(tile: Bits, work: Workspace) -> None:
     for channel in range(len(work.weights)):
         sums = work.table[FIRST + channel]
@@ -161,7 +161,7 @@ def _weigh(tile: Bits, work: Workspace) -> None:
         _add_margins(sums)
 
 
-@table_jit
+@lean_jit
 def _add_margins(channel: NDArray[np.int32]) -> None:
     n_groups, width = len(channel) - 2, channel.shape[1]
     for group in range(n_groups):
@@ -170,7 +170,7 @@ def _add_margins(channel: NDArray[np.int32]) -> None:
         sum_vectors(channel, cell, width, n_groups)
 
 
-@table_jit
+@lean_jit
 def _bound_splits(layout: GroupLayout, missing_squares: Bounds, work: Workspace) -> None:
     table, errors = work.table, work.scratch[0]
     whole, n_cells = table.shape[1] - 2, table.shape[2] - 1
@@ -188,7 +188,7 @@ def _bound_splits(layout: GroupLayout, missing_squares: Bounds, work: Workspace)
             bound_accuracy(first, fold_first, second, fold_second, n_cells, errors, bounds)
 
 
-@table_jit
+@lean_jit
 def _bound_gain(layout: GroupLayout, work: Workspace) -> None:
     table, scale, classes, bounds = work.table, work.scratch[0], work.scratch[1], work.bounds[0]
     whole, n_cells = table.shape[1] - 2, table.shape[2] - 1
@@ -209,7 +209,7 @@ def _bound_gain(layout: GroupLayout, work: Workspace) -> None:
         work.df[lane] = max(work.df[lane] - np.float32(1), np.float32(0)) * (classes[lane] - np.float32(1))
 
 
-@table_jit
+@lean_jit
 def _sparse_inflation(layout: GroupLayout, sizes: NDArray[np.int32], df: int) -> float:
     null_mean = -np.float64(layout.null_deviance[sizes[-1]])
     for size in sizes[:-1]:
@@ -221,7 +221,7 @@ def _sparse_inflation(layout: GroupLayout, sizes: NDArray[np.int32], df: int) ->
 def _kernel(kind: int) -> Callable[..., int]:
     counted, weighted, gain = kind not in (MDR, GMDR), kind != GAIN, kind in (GAIN, ADJUSTED_GAIN)
 
-    @table_jit
+    @lean_jit
     def screen(
         layout: GroupLayout,
         columns: Columns,

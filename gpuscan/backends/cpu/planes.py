@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from gpuscan.backends.cpu.instructions import count_bits, sum_at_bits
 from gpuscan.backends.layout import PADDING
-from gpuscan.jit import jit
+from gpuscan.jit import jit, lean_jit
 
 Bits = NDArray[np.uint32]
 
@@ -43,7 +43,7 @@ def pack_bits(
                 )
 
 
-@jit
+@lean_jit
 def exact_products(
     rows: Bits,
     columns: Bits,

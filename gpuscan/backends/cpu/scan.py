@@ -29,7 +29,7 @@ from gpuscan.backends.cpu.plan import Plan, Workspace
 from gpuscan.backends.cpu.planes import Bits
 from gpuscan.backends.cpu.vectors import LANES
 from gpuscan.backends.records import TOTALS_WORDS
-from gpuscan.jit import jit
+from gpuscan.jit import lean_jit
 
 OVERFLOW = -1
 
@@ -40,7 +40,7 @@ _PATTERNS = (np.argsort(np.arange(256)[:, None] >> np.arange(8) & 1 == 0, kind="
 """For each byte, the list entries of its set bits first."""
 
 
-@jit
+@lean_jit
 def turn_columns(bits: Bits, first_tile: int, stop_tile: int, plan: Plan, work: Workspace) -> None:
     """Fill the first of the workspace's tiles from a block's planes."""
     n_snps, n_planes, n_words = bits.shape
@@ -60,7 +60,7 @@ def turn_columns(bits: Bits, first_tile: int, stop_tile: int, plan: Plan, work: 
                     transpose_words(words, word * words.shape[1], tiles, sample * LANES)
 
 
-@jit
+@lean_jit
 def list_samples(bits: Bits, plan: Plan, work: Workspace) -> None:
     """List the samples in each plane of a group of rows."""
     entries, piece_starts, lists = work.entries, work.piece_starts, work.lists
@@ -96,7 +96,7 @@ def list_samples(bits: Bits, plan: Plan, work: Workspace) -> None:
     piece_starts[n_pieces] = n_entries
 
 
-@jit
+@lean_jit
 def count_batch(tile: int, first_row: int, n_rows: int, plan: Plan, work: Workspace) -> None:
     """Fill `work.products` for some of the listed rows against one tile."""
     tiles, lists, starts = work.tiles, work.lists, work.piece_starts
@@ -134,7 +134,7 @@ def count_batch(tile: int, first_row: int, n_rows: int, plan: Plan, work: Worksp
 def scan_kernel(model: int, n_planes: int) -> Callable[..., int]:
     """The scan for one kind of cohort."""
 
-    @jit
+    @lean_jit
     def scan(
         row_bits: Bits,
         row_totals: Bits,

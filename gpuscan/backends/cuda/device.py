@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, Protocol
 
@@ -11,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpuscan.backends.cuda.variants import Variant
+from gpuscan.cache import cache_dir
 from gpuscan.errors import BackendError
 
 Bytes = NDArray[np.uint8]
@@ -60,21 +63,32 @@ class CupyDevice:
     """The current CUDA device."""
 
     def __init__(self) -> None:
+        if not os.access(os.path.expanduser("~"), os.W_OK):  # CuPy's import fails without a cache folder
+            os.environ.setdefault("CUPY_CACHE_DIR", str(cache_dir("cupy")))
         import cupy
+
+        self._cupy = cupy
+        self._device = cupy.cuda.Device()
+        # Making the device's context takes a third of a second, in which the caller can get on.
+        starter = ThreadPoolExecutor(1)
+        self._long_stream = starter.submit(self._first_stream)
+        starter.shutdown(wait=False)
 
         from gpuscan.backends.cuda.compiler import compiled_path
 
-        self._cupy = cupy
         self._compiled_path = compiled_path
-        self._device = cupy.cuda.Device()
         properties = cupy.cuda.runtime.getDeviceProperties(self._device.id)
         self.name: str = properties["name"].decode()
         self.capability: int = 10 * properties["major"] + properties["minor"]
         self.multiprocessors: int = properties["multiProcessorCount"]
         self._modules: dict[Variant | str, Any] = {}
         self._threads = threading.local()
-        self._long_stream = cupy.cuda.Stream(non_blocking=True, priority=0)
         self._long_lock = threading.Lock()
+
+    def _first_stream(self) -> Any:
+        with self._cupy.cuda.Device(self._device.id) as device:
+            device.synchronize()
+            return self._cupy.cuda.Stream(non_blocking=True, priority=0)
 
     @contextmanager
     def _own_stream(self) -> Iterator[Any]:
@@ -160,7 +174,7 @@ class CupyDevice:
                 kernel(grid, (threads,), by_value, shared_mem=shared_bytes)
                 return
             # One stream for all threads: two such kernels at once would each get part of the GPU.
-            with self._long_lock, self._long_stream as patient:
+            with self._long_lock, self._long_stream.result() as patient:
                 patient.wait_event(stream.record())
                 kernel(grid, (threads,), by_value, shared_mem=shared_bytes)
                 stream.wait_event(patient.record())

@@ -39,14 +39,15 @@ def find_fault(bind: Callable[[Integers, Trait], Counter[Any]], model: Model, mi
     )
     samples = np.arange(_SAMPLES)
 
-    counter = bind(samples, trait)
     reference = NumpyBackend().counter(samples, trait, missing=missing)
-    block, reference_block = counter.pack(calls, genotype_counts), reference.pack(calls, genotype_counts)
+    reference_block = reference.pack(calls, genotype_counts)
     area = Area(range(_SNPS), range(_SNPS), diagonal=True)
     pairs = area.pairs()
     _, expected = score_tables(reference.tables(reference_block, reference_block, pairs), 0)
     best = np.fmax(expected["LOG10P"], expected["INT_LOG10P"])
 
+    counter = bind(samples, trait)
+    block = counter.pack(calls, genotype_counts)
     critical = critical_values(_LOG10P, _LOG10P, binary=binary, n_samples=_SAMPLES, min_n=_SAMPLES // 2)
     candidates = counter.screen(block, block, area, critical)
     if candidates is None or len(candidates) == 0:
