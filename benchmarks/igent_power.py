@@ -13,11 +13,11 @@ from paper_support import (
     by_heritability,
     independent_snps,
     parser,
-    percent,
     print_table,
     replicated,
     with_true_pair,
 )
+from support import percent
 
 import gpuscan
 from gpuscan.backends import open_backend

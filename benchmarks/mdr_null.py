@@ -8,8 +8,9 @@ from functools import partial
 from itertools import combinations
 
 import numpy as np
-from paper_support import QUIET, independent_snps, parser, percent, print_table, replicated
+from paper_support import QUIET, independent_snps, parser, print_table, replicated
 from scipy.special import ndtri
+from support import percent
 
 import gpuscan
 from gpuscan.methods import mdr_null

@@ -9,10 +9,10 @@ from paper_support import (
     TRUE_PAIR,
     by_heritability,
     parser,
-    percent,
     print_table,
     with_true_pair,
 )
+from support import percent
 
 import gpuscan
 

@@ -1,4 +1,4 @@
-"""What the scripts on QMDR and IGENT share: simulated genotypes, saved results, and tables of rates."""
+"""What the scripts on QMDR and IGENT share: simulated genotypes, saved results, and tables."""
 
 import argparse
 import zlib
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from support import draw_calls
 
 QUIET = {"backend": "cpu", "threads": 1, "progress": False}
 PAPER_SIZES = (400, 800, 1600)
@@ -37,8 +38,7 @@ def replicated(name: str, count: int, keep: Path | None, once: Callable) -> np.n
 
 
 def independent_snps(random: np.random.Generator, n: int, m: int, maf=(0.1, 0.5)) -> np.ndarray:
-    frequencies = random.uniform(*maf, m).astype(np.float32)
-    return (random.random((2, n, m), np.float32) < frequencies).sum(axis=0, dtype=np.int8)
+    return draw_calls(random, random.uniform(*maf, m), n)
 
 
 def by_heritability(name: str, once: Callable, options: argparse.Namespace) -> tuple[list, dict]:
@@ -62,12 +62,6 @@ def by_heritability(name: str, once: Callable, options: argparse.Namespace) -> t
 def with_true_pair(random: np.random.Generator, pair: np.ndarray) -> np.ndarray:
     """The pair comes last, so that a tie never goes in its favour."""
     return np.hstack([independent_snps(random, len(pair), 18), pair.astype(np.int8)])
-
-
-def percent(hits: np.ndarray) -> str:
-    """A rate with its standard error."""
-    rate = np.mean(hits)
-    return f"{100 * rate:.1f} ± {100 * np.sqrt(rate * (1 - rate) / np.size(hits)):.1f}"
 
 
 def print_table(title: str, header: Sequence, rows: Iterable[Sequence]) -> None:

@@ -1,4 +1,4 @@
-"""What the benchmarks share: timing a call or a whole process, and saving the measurements."""
+"""What the benchmarks share: timing a call or a process, drawing calls, and reporting the measurements."""
 
 import argparse
 import json
@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
+
+import numpy as np
 
 GPUSCAN = (sys.executable, "-m", "gpuscan")
 
@@ -43,6 +45,18 @@ def median_seconds(call: Callable[[], object], repeats: int) -> float:
         call()
         seconds.append(time.perf_counter() - start)
     return median(seconds)
+
+
+def draw_calls(rng: np.random.Generator, frequencies: np.ndarray, n_samples: int) -> np.ndarray:
+    """Calls[samples, SNPs] in Hardy-Weinberg proportions."""
+    draws = rng.random((2, n_samples, len(frequencies)), np.float32) < frequencies.astype(np.float32)
+    return draws.sum(axis=0, dtype=np.int8)
+
+
+def percent(hits: np.ndarray) -> str:
+    """A rate with its standard error."""
+    rate = np.mean(hits)
+    return f"{100 * rate:.1f} ± {100 * np.sqrt(rate * (1 - rate) / np.size(hits)):.1f}"
 
 
 def verdict(met: bool) -> str:

@@ -6,7 +6,8 @@ populations are one of the covariates. Standard errors come from the spread betw
 
 import numpy as np
 import pandas as pd
-from trust_support import draw_calls, draw_cases, drifted, parse, scan
+from support import draw_calls
+from trust_support import draw_cases, drifted, parse, scan
 
 LEVELS = (1e-4, 1e-5, 1e-6)
 LISTED_IN = {"LOG10P": "joint", "INT_LOG10P": "interaction", "JUDGED_LOG10P": "interaction"}

@@ -5,7 +5,8 @@ The locus has a frequency of 0.3, and the other SNPs from 0.05 to 0.5.
 
 import numpy as np
 import pandas as pd
-from trust_support import draw_calls, draw_cases, parse, percent, scan
+from support import draw_calls, percent
+from trust_support import draw_cases, parse, scan
 
 
 def traits(rng: np.random.Generator, locus: np.ndarray) -> dict[str, np.ndarray]:

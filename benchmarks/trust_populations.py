@@ -6,7 +6,8 @@ Fst is 0.1. The populations have 2% and 8% cases, or means 1 SD apart. The first
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
-from trust_support import draw_calls, drifted, parse, scan
+from support import draw_calls
+from trust_support import drifted, parse, scan
 
 PLANTED = ("snp0", "snp1")
 

@@ -22,12 +22,6 @@ def scan(calls: np.ndarray, args: argparse.Namespace, **options) -> gpuscan.Scan
     return gpuscan.scan(calls, threads=args.threads, **options)
 
 
-def draw_calls(rng: np.random.Generator, frequencies: np.ndarray, n_samples: int) -> np.ndarray:
-    """Calls[samples, SNPs] in Hardy-Weinberg proportions."""
-    draws = rng.random((2, n_samples, len(frequencies)), np.float32) < frequencies.astype(np.float32)
-    return draws.sum(axis=0, dtype=np.int8)
-
-
 def drifted(rng: np.random.Generator, frequencies: np.ndarray, fst: float) -> np.ndarray:
     """One population's frequencies, by the model of Balding and Nichols."""
     return rng.beta(frequencies * (1 - fst) / fst, (1 - frequencies) * (1 - fst) / fst)
@@ -37,9 +31,3 @@ def draw_cases(rng: np.random.Generator, log_odds: np.ndarray, share: float) -> 
     """Cases, with the intercept that gives about this share of them."""
     intercept = brentq(lambda shift: expit(log_odds + shift).mean() - share, -30, 30)
     return (rng.random(len(log_odds)) < expit(log_odds + intercept)).astype(int)
-
-
-def percent(outcomes) -> str:
-    """A share with its standard error."""
-    share = np.mean(outcomes)
-    return f"{100 * share:.1f} ± {100 * np.sqrt(share * (1 - share) / len(outcomes)):.1f}"
