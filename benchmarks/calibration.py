@@ -9,10 +9,10 @@ error of a ratio comes from the spread between replicates and not from the count
 import argparse
 import math
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from support import parser_for
 
 import gpuscan
 from gpuscan.io.genotypes import Genotypes, PackedGenotypes
@@ -79,7 +79,7 @@ def pool(counts: pd.DataFrame) -> pd.DataFrame:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = parser_for(__doc__)
     parser.add_argument("--bfile", required=True, help="the prefix of a PLINK fileset of real genotypes")
     parser.add_argument("--snps", type=int, default=5000, help="SNPs drawn for each replicate")
     parser.add_argument("--replicates", type=int, default=20)
@@ -87,7 +87,6 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--backend", default="auto")
     parser.add_argument("--threads", type=int)
-    parser.add_argument("--json", type=Path, help="also write the table to this file")
     args = parser.parse_args()
 
     try:

@@ -4,14 +4,13 @@ python benchmarks/follow_up_speed.py [--backend NAME] [--threads N] [--snps M]
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 from dask.system import cpu_count
+from support import GPUSCAN, run
 
 import gpuscan
 from gpuscan.cohort import load_cohort
@@ -37,15 +36,8 @@ def time_refits(prefix: str, threads: int) -> float:
 
 
 def time_process(prefix: str, args: argparse.Namespace) -> float:
-    command = [sys.executable, "-m", "gpuscan", "scan", "--bfile", prefix, "--out", f"{prefix}.out"]
-    seconds = []
-    for _ in range(3):
-        started = time.perf_counter()
-        subprocess.run(
-            [*command, "--backend", "cpu", "--threads", str(args.threads)], check=True, capture_output=True
-        )
-        seconds.append(time.perf_counter() - started)
-    return min(seconds)
+    scan = ("scan", "--bfile", prefix, "--out", f"{prefix}.out", "--backend", "cpu")
+    return min(run(*GPUSCAN, *scan, "--threads", args.threads) for _ in range(3))
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from support import verdict
 
 import gpuscan
 from gpuscan.cohort import load_cohort
@@ -49,7 +50,7 @@ def cpu_seconds(action, repeats=3):
 
 
 def report(name, measured, target, unit):
-    print(f"{name:58}{measured:8.1f} {unit}  target {target:g}: {'met' if measured <= target else 'MISSED'}")
+    print(f"{name:58}{measured:8.1f} {unit}  target {target:g}: {verdict(measured <= target)}")
 
 
 def write_table(path, counts, trait):
