@@ -101,6 +101,29 @@ def test_listed_pairs_on_every_backend(make_backend, monkeypatch):
     pd.testing.assert_frame_equal(gpuscan.scan("cohort", pairs=expected, follow_up=False).joint, expected)
 
 
+def test_unplaced_snps_are_near_no_other():
+    counts = random_counts(300, 6, missing_rate=0)
+    write_fileset("unplaced", counts, trait=np.arange(300.0), chromosomes=[0, 0, 0, 0, 1, 1])
+    result = gpuscan.scan("unplaced", min_distance=1000, follow_up=False)
+    assert len(result.joint) == result.provenance["pairs_tested"] == 14
+
+
+def test_listed_pairs_without_a_test_are_counted(caplog):
+    counts = np.random.default_rng(0).integers(3, size=(100, 4)).astype(float)
+    counts[15:, 2], counts[:, 3] = np.nan, counts[:, 0]
+    pairs = [("snp0", f"snp{other}") for other in (1, 2, 3)]
+    result = gpuscan.scan(counts, pheno=np.arange(100.0), pairs=pairs, follow_up=False)
+    assert (len(result.joint), len(result.interaction)) == (2, 1)
+    assert "Of the 3 listed pairs, 1 have no test and are in neither list, and 1 more" in caplog.text
+
+
+def test_igent_starts_from_a_list_whose_ids_repeat():
+    write_cohort(snps=["."] * M)
+    start = gpuscan.scan("cohort", top=3, follow_up=False).joint
+    table = gpuscan.igent("cohort", stepwise=True, start=start, max_order=2).table
+    np.testing.assert_allclose(np.sort(table["IG"]), np.sort(start["IG"]))
+
+
 def test_pairs_that_the_cohort_lacks_are_counted(capsys):
     Path("pairs.txt").write_text("rs1 rs7\nrs1 rs999\n")
     assert run_cli(*SCAN, "--pairs", "pairs.txt") == 0

@@ -186,6 +186,7 @@ def test_the_correction_calibrates_sparse_triples():
         ({"order": 5}, "Use --stepwise"),
         ({"order": 2, "step_p": 0.1}, "only with --stepwise"),
         ({"stepwise": True, "step_p": 0}, "would keep nothing"),
+        ({"order": 2, "transform": "rint"}, "cannot take effect"),
         ({"stepwise": True, "start": "absent.tsv"}, "absent.tsv"),
         ({"stepwise": True, "start": pd.DataFrame({"SNP": ["snp1"]})}, "SNP1 and SNP2"),
         ({"stepwise": True, "start": pd.DataFrame({"SNP1": ["snp1"], "SNP2": ["x"]})}, "no SNP 'x'"),

@@ -50,6 +50,12 @@ def test_the_true_pair_of_a_gametes_file_is_chosen(name, pair, score):
         assert (model["WELCH_T"], model["N_HIGH"]) == (pytest.approx(20.3902250), 874)
 
 
+@needs_gametes
+def test_the_true_pair_of_three_classes_is_chosen_when_they_are_read_as_numbers():
+    result = mdr(Table(GAMETES / "three_class.txt"), order="1-2", trait_type="quantitative")
+    assert result.table.query("BEST == 1")["SNPS"].tolist() == ["M0P0,M0P1"]
+
+
 def test_the_command_writes_what_python_returns(planted, tmp_path):
     calls, y = planted
     table = pd.DataFrame(np.where(calls < 0, "NA", calls), columns=[f"rs{i}" for i in range(8)]).assign(y=y)
@@ -86,14 +92,16 @@ def with_alleles(calls, ids, first, second):
     return PackedGenotypes(packed, len(calls), None, variants)
 
 
-def test_a_model_labels_new_samples_whatever_their_snp_order_and_alleles(planted):
+def test_a_model_labels_new_samples_whatever_their_snp_order_and_alleles(planted, caplog):
     calls, y = planted
     ids = [f"rs{i}" for i in range(8)]
     result = mdr(with_alleles(calls, ids, "A", "G"), pheno=y, order=2)
     model, expected = pickle.loads(pickle.dumps(result.model)), result.attribute["HIGH"].to_numpy()[:50]
     swapped = np.where(calls < 0, -1, 2 - calls)[:50, ::-1]
     np.testing.assert_array_equal(model.predict(with_alleles(swapped, ids[::-1], "G", "A")), expected)
+    assert "alleles on one side only" not in caplog.text
     np.testing.assert_array_equal(model.predict(calls[:50]), expected)
+    assert "alleles on one side only, so the numbers on the other are taken to count G" in caplog.text
     assert model.cells["GENOTYPES"][0] == "G/G,G/G"
     assert model.cells["N"][0] == (calls[:, [2, 6]] == 2).all(axis=1).sum()
     with pytest.raises(gpuscan.GpuscanError, match="alleles A/G in the model, but C/T"):

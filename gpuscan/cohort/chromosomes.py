@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from gpuscan.errors import InputError
 from gpuscan.io.genotypes import Genotypes
 
+UNPLACED = "0"
+"""The chromosome of SNPs whose place is unknown."""
+
 log = logging.getLogger("gpuscan")
 
 # How far each name's number lies past the last autosome. XY, the pseudo-autosomal region, is diploid.

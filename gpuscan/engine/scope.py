@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuscan.cohort.chromosomes import UNPLACED
+
 if TYPE_CHECKING:
     from gpuscan.backends.base import Pairs
     from gpuscan.cohort import Cohort
 
 Variants = NDArray[np.int64]
 
-_CHROMOSOME_SPACING = 2**42
+_CHROMOSOME_SPACING = 2**36
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,11 @@ class PairScope:
     def apart(self, cohort: Cohort, base_pairs: int) -> PairScope:
         """Leave out the pairs on one chromosome whose positions differ by less than this."""
         table = cohort.describe(np.arange(cohort.n_variants))
-        places = table["CHR"].factorize()[0] * _CHROMOSOME_SPACING + table["POS"].to_numpy()
+        # An unplaced SNP is near no other, as if it had a chromosome to itself.
+        chromosomes = np.where(
+            table["CHR"] == UNPLACED, -1 - np.arange(len(table)), table["CHR"].factorize()[0]
+        )
+        places = chromosomes * _CHROMOSOME_SPACING + table["POS"].to_numpy()
         return replace(self, min_distance=min(base_pairs, _CHROMOSOME_SPACING // 2), places=places)
 
     def groups(self, n_variants: int) -> tuple[Variants, Variants, Variants]:

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpuscan.cohort import Cohort
+from gpuscan.cohort.chromosomes import UNPLACED
 from gpuscan.followup.batches import Positions, batches_of, distinct, pairs_of, read_calls, spread
 from gpuscan.followup.snps import TINY_CELL, bonferroni_log10p, frequencies, own_tests
 from gpuscan.stats import SCORE_DTYPE
@@ -18,7 +19,6 @@ from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats
 
 CLOSE_BP = 1_000_000
 CORRELATED_R2 = 0.1
-UNPLACED = "0"
 FLAGS = ("close", "correlated", "tiny_cell", "mean1", "mean2", "variance1", "variance2")
 
 FIT_DTYPE = np.dtype([*REFIT_DTYPE.descr, ("R2", "f8"), ("PATTERN", "i2")])

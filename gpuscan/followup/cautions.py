@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscan.cohort import Cohort
-from gpuscan.followup.annotate import UNPLACED
+from gpuscan.cohort.chromosomes import UNPLACED
 from gpuscan.followup.batches import Positions
 from gpuscan.followup.overview import TOP_PAIRS
 from gpuscan.followup.snps import TINY_CELL, bonferroni_log10p, own_tests

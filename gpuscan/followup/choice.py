@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscan.cohort import Cohort
+from gpuscan.cohort.chromosomes import UNPLACED
 from gpuscan.cohort.variants import listed_variants
 from gpuscan.engine import PairScope
 from gpuscan.errors import InputError
@@ -25,7 +26,8 @@ def choose_scope(cohort: Cohort, options: ScanOptions) -> PairScope:
     scope = PairScope(_members(cohort, options.set, "--set"), _members(cohort, options.set2, "--set2"))
     if options.min_distance is None:
         return scope
-    if not cohort.genotypes.has_positions or not cohort.genotypes.variants["POS"].any():
+    variants = cohort.genotypes.variants
+    if not cohort.genotypes.has_positions or not variants["POS"][variants["CHR"] != UNPLACED].any():
         raise InputError("--min-distance cannot take effect: these SNPs have no positions. Leave it out.")
     return scope.apart(cohort, max(round(options.min_distance * 1000), 1))
 
@@ -35,7 +37,7 @@ def choose_pairs(cohort: Cohort, source: Any, scope: PairScope) -> Positions:
     name, table = (source, read_pair_list(source)) if is_path(source) else ("pairs", _as_table(source))
     every = np.arange(cohort.n_variants)
     known = cohort.describe(every)
-    found = np.stack([_look_up(known, table, side, name) for side in "12"], axis=1)
+    found = look_up_pairs(known, table, name)
     if (same := (table["SNP1"] == table["SNP2"]).to_numpy() & (found[:, 0] == found[:, 1])).any():
         raise InputError(f"{name} pairs {table['SNP1'][same].iloc[0]} with itself. Remove that row.")
     present = (found != _ABSENT).all(axis=1)
@@ -52,6 +54,11 @@ def choose_pairs(cohort: Cohort, source: Any, scope: PairScope) -> Positions:
     keys = np.unique(np.sort(found[present], axis=1) @ [cohort.n_variants, 1])
     pairs = np.stack(np.divmod(keys, cohort.n_variants), axis=1).astype(np.int32)
     return scope.far_enough(pairs, every, every).astype(np.int64)
+
+
+def look_up_pairs(known: pd.DataFrame, table: pd.DataFrame, name: object) -> Positions:
+    """The places in `known` of each row's two SNPs; negative for one that is absent."""
+    return np.stack([_look_up(known, table, side, name) for side in "12"], axis=1)
 
 
 def _members(cohort: Cohort, source: Any, flag: str) -> Positions | None:

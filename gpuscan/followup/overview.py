@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscan.cohort import Cohort
-from gpuscan.followup.annotate import UNPLACED
+from gpuscan.cohort.chromosomes import UNPLACED
 from gpuscan.followup.batches import Positions, distinct, read_calls
 from gpuscan.followup.loci import MAX_CLUMPED
 from gpuscan.followup.snps import TINY_CELL

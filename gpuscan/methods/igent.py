@@ -18,7 +18,9 @@ from gpuscan.engine.combinations import ExtensionJob, core_seconds
 from gpuscan.engine.job import Job
 from gpuscan.engine.ranking import Hits, sort_key
 from gpuscan.errors import InputError
-from gpuscan.input_options import EnvironmentOptions
+from gpuscan.followup.choice import look_up_pairs
+from gpuscan.input_options import EnvironmentOptions, InputOptions
+from gpuscan.io.pair_list import ID_COLUMNS, PLACE_COLUMNS
 from gpuscan.io.results import read_results, write_results
 from gpuscan.methods.run import Request, Run
 from gpuscan.methods.searching import (
@@ -70,6 +72,10 @@ def igent(genotypes: Any, *, out: str | os.PathLike[str] | None = None, **option
     """
     request = Request("igent", genotypes, out, options, IgentOptions, EnvironmentOptions, SearchLimits)
     chosen, limits = request.options(IgentOptions), request.options(SearchLimits)
+    if request.options(InputOptions).transform == "rint" and request.options(EnvironmentOptions).env is None:
+        raise InputError(
+            "--transform rint cannot take effect: IG splits the trait at its median. Leave it out."
+        )
     start = None if chosen.start is None else _starting_pairs(chosen.start)
     with request.start(
         ["igent.tsv"], environment=request.options(EnvironmentOptions), categorical=True
@@ -130,11 +136,11 @@ class Quests:
         return Quest(self.cohort, objective, size, self.options.top, self._floor)
 
 
-def _starting_pairs(start: str | os.PathLike[str] | pd.DataFrame) -> list[str]:
-    """SNP1 and SNP2 of each row in turn."""
+def _starting_pairs(start: str | os.PathLike[str] | pd.DataFrame) -> pd.DataFrame:
+    """The columns that name each row's SNPs."""
     try:
         table = start if isinstance(start, pd.DataFrame) else read_results(start)
-        return list(map(str, table[["SNP1", "SNP2"]].to_numpy().ravel()))
+        return pd.concat([table[ID_COLUMNS], table.filter(PLACE_COLUMNS)], axis=1).astype(str)
     except OSError as error:
         raise InputError(f"Cannot read --start {start}: {error.strerror or error}.") from None
     except (KeyError, ValueError, TypeError):
@@ -143,7 +149,7 @@ def _starting_pairs(start: str | os.PathLike[str] | pd.DataFrame) -> list[str]:
         ) from None
 
 
-def _step_up(run: Run, quests: Quests, start: list[str] | None) -> list[tuple[Quest, Hits]]:
+def _step_up(run: Run, quests: Quests, start: pd.DataFrame | None) -> list[tuple[Quest, Hits]]:
     """The combinations kept at each order."""
     cohort, options = run.cohort, quests.options
     extra = cohort.environment is not None
@@ -154,7 +160,9 @@ def _step_up(run: Run, quests: Quests, start: list[str] | None) -> list[tuple[Qu
         if largest < 2:
             raise InputError("A pair from --start with --env is of order 3. Raise --max-order.")
         quest = quests.of_size(2)
-        pairs = np.unique(np.sort(cohort.find(start).reshape(-1, 2), axis=1), axis=0).astype(np.int32)
+        listed = look_up_pairs(cohort.describe(np.arange(cohort.n_variants)), start, "--start")
+        cohort.find(start[ID_COLUMNS].to_numpy()[listed < 0])  # says why an absent SNP is not there
+        pairs = np.unique(np.sort(listed, axis=1), axis=0).astype(np.int32)
         rows = np.empty(len(pairs), quest.row_type)
         rows["snps"], rows["score"] = pairs, quest.scores(pairs)[:, 0]
         usable = (pairs[:, 0] != pairs[:, 1]) & ~np.isnan(rows["score"])

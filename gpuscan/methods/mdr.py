@@ -42,6 +42,10 @@ def mdr(genotypes: Any, *, out: str | os.PathLike[str] | None = None, **options:
     seed, n_permutations = request.options(InputOptions).seed, chosen.permutations or 0
     if chosen.attribute and out is None:
         raise InputError("attribute=True writes a file, so it needs out=. The result has .attribute anyway.")
+    if request.options(InputOptions).transform == "rint" and chosen.score == "mdr":
+        raise InputError(
+            "--transform rint cannot take effect: MDR splits the trait at its median. Leave it out."
+        )
     details = {f"mdr.{name}.tsv": name for name in (*_DETAILS, *["attribute"] * chosen.attribute)}
     loading = {"environment": request.options(EnvironmentOptions), "default_transform": "none"}
     with request.start(["mdr.tsv", *details], **loading) as run:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -16,6 +17,8 @@ from gpuscan.io.sources import open_genotypes
 from gpuscan.methods.mdr_trait import Response
 from gpuscan.stats.combinations import Codes, Members, cells_of, label_cells, table_of
 from gpuscan.stats.tables import GENOTYPES, Floats
+
+log = logging.getLogger("gpuscan")
 
 _UNKNOWN_ALLELES = {".", "0"}
 
@@ -86,6 +89,13 @@ class MdrModel:
                 raise InputError(
                     f"{snp} has the alleles {'/'.join(own)} in the model, but {'/'.join(other)} here. "
                     "Put both sets of genotypes on the same strand."
+                )
+            if (set(own) <= _UNKNOWN_ALLELES) != (set(other) <= _UNKNOWN_ALLELES):
+                log.warning(
+                    "%s has alleles on one side only, so the numbers on the other are taken to count %s. "
+                    "If they count %s, as those of PLINK's --recode A do, the labels are wrong.",
+                    snp,
+                    *(other if set(own) <= _UNKNOWN_ALLELES else own)[::-1],
                 )
             flipped.append(not agree(own, other))
         return np.array(flipped)

@@ -106,6 +106,13 @@ def _search(
     log.info("Scanning %s pairs.", f"{n_pairs:,}")
     permutations = Permutations(job, n_pairs, n_permutations, run.request.options(InputOptions).seed)
     [best], *permuted = run.runner.run_shared([job], *([permutations] if permutations else []))
+    options = run.request.options(ScanOptions)
+    if options.top is None and options.max_p is None and len(best.lists[1]) < n_pairs:
+        log.warning(
+            "Of the %d listed pairs, %d have no test and are in neither list, "
+            "and %d more have no interaction test.",
+            *(n_pairs, n_pairs - len(best.lists[0]), len(best.lists[0]) - len(best.lists[1])),
+        )
     run.record |= {
         "pairs_tested": n_pairs,
         "pairs_refined": best.refined,
