@@ -17,6 +17,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
 import numba
+import numba.extending
+from numba import types
 from numba.core import caching, event
 
 from gpuscan.cache import cache_dir
@@ -47,6 +49,20 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
 
 lean_jit = jit(_nrt=False, no_cfunc_wrapper=True)
 """For code that allocates nothing. Counting references is slow, above all to arrays that threads share."""
+
+
+# Numba's stubs mistake the typing context for one of the caller's arguments.
+intrinsic: Callable[[Callable[..., Any]], Callable[..., int]] = cast(Any, numba.extending.intrinsic)
+
+
+@intrinsic
+def popcount(typing_context: Any, word: Any) -> Any:
+    """The number of set bits in an integer."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.int64), emit
 
 
 @functools.cache

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, MISSING, Genotypes, pack_codes, packed_width
-from gpuscan.jit import jit
+from gpuscan.jit import intrinsic, jit, popcount
 
 _CHUNK_BYTES = 8 << 20
 
@@ -39,19 +37,7 @@ def count_genotypes(
     return counts
 
 
-# Numba's stubs mistake the typing context for one of the caller's arguments.
-_intrinsic: Callable[[Callable[..., Any]], Callable[..., int]] = cast(Any, intrinsic)
-
-
-@_intrinsic
-def popcount(typing_context: Any, word: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ctpop(arguments[0])
-
-    return types.int64(types.int64), emit
-
-
-@_intrinsic
+@intrinsic
 def _word_at(typing_context: Any, array: Any, offset: Any) -> Any:
     """Eight bytes of a contiguous array from a byte offset; .bed rows start at any alignment."""
 

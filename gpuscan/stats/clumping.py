@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.cohort.counting import popcount
-from gpuscan.jit import lean_jit
+from gpuscan.jit import lean_jit, popcount
 
 # These keep the work in proportion to the SNPs, however dense they are. The search in each direction ends
 # after so many listed SNPs in a row that are not correlated with the lead, or so many in all.
