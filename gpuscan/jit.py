@@ -18,8 +18,10 @@ from typing import Any, TypeVar, cast, overload
 
 import numba
 import numba.extending
+import numpy as np
 from numba import types
 from numba.core import caching, event
+from numpy.typing import NDArray
 
 from gpuscan.cache import cache_dir
 
@@ -63,6 +65,13 @@ def popcount(typing_context: Any, word: Any) -> Any:
         return builder.ctpop(arguments[0])
 
     return types.int64(types.int64), emit
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """A contiguous, read-only view. To Numba both are part of the type, so a loop is compiled only once."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
 
 
 @functools.cache

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, pack_codes, packed_width
-from gpuscan.jit import jit, lean_jit
+from gpuscan.jit import jit, lean_jit, read_only
 from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats
 
 SIZE, SUM, SQUARES = range(3)
@@ -56,13 +56,6 @@ def chosen_calls(columns: NDArray[np.int64], n_columns: int) -> Calls:
 def add_rows(rows: NDArray[Any]) -> Floats:
     """Add a few rows in order. NumPy's own sum picks its order by the array's shape, so by the batch."""
     return np.asarray(sum(rows), np.float64)
-
-
-def read_only(calls: Calls) -> Calls:
-    """Give calls from a file and from memory one Numba type, so that a loop is compiled once."""
-    view = np.ascontiguousarray(calls).view()
-    view.flags.writeable = False
-    return view
 
 
 @lanes_jit

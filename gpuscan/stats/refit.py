@@ -18,9 +18,10 @@ from gpuscan.cohort.adjustment import (
     orthonormal_basis,
 )
 from gpuscan.io.genotypes import MISSING, pack_codes
+from gpuscan.jit import read_only
 from gpuscan.stats import cell_regression as fits
 from gpuscan.stats import sample_regression as samples
-from gpuscan.stats.cell_sums import CODE_OF_COPIES, SIZE, SQUARES, SUM, Calls, CellSummer, read_only
+from gpuscan.stats.cell_sums import CODE_OF_COPIES, SIZE, SQUARES, SUM, Calls, CellSummer
 from gpuscan.stats.scores import score_tables
 from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats, Tables
 from gpuscan.stats.tails import chi2_log10p, ratio_log10p

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.jit import lean_jit
+from gpuscan.jit import lean_jit, read_only
 from gpuscan.stats.critical import Critical
 from gpuscan.stats.interaction import (
     WORK_ROWS,
@@ -98,9 +98,7 @@ def _statistics(
 
 def _plain(array: NDArray[Any] | None, dtype: type[np.generic]) -> NDArray[Any]:
     """Give every input the same Numba type, so that the loop is compiled only once."""
-    view = np.ascontiguousarray(() if array is None else array, dtype).view()
-    view.flags.writeable = False
-    return view
+    return read_only(np.asarray(() if array is None else array, dtype))
 
 
 @lean_jit

@@ -17,6 +17,7 @@ from gpuscan.backends.cpu.plan import Workspace, make_workspace, plan_scan
 from gpuscan.backends.layout import Costs, Integers, Layout, plan_layout
 from gpuscan.backends.planes import PlaneCounter, Planes, Weights, packed_bytes
 from gpuscan.backends.records import TOTALS_WORDS, record_length
+from gpuscan.jit import read_only
 
 if TYPE_CHECKING:
     from gpuscan.cohort import Cohort, Trait
@@ -60,9 +61,7 @@ class CpuCounter(PlaneCounter):
 
     def _pack_bits(self, calls: NDArray[np.uint8], plane_codes: NDArray[np.uint8]) -> planes.Bits:
         bits = np.empty((len(calls), self.n_planes, len(self.layout.samples) // 32), np.uint32)
-        readable = calls.view()
-        readable.flags.writeable = False  # to Numba that is part of the type, and one compilation will do
-        planes.pack_bits(readable, plane_codes, self.source_columns, bits)
+        planes.pack_bits(read_only(calls), plane_codes, self.source_columns, bits)
         return bits
 
     def _pack_totals(self, totals: NDArray[np.uint32]) -> planes.Bits:
