@@ -9,7 +9,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, MISSING, Genotypes, pack_codes, packed_width
+from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, MISSING, Genotypes, chosen_calls, packed_width
 from gpuscan.jit import intrinsic, jit, popcount
 
 _CHUNK_BYTES = 8 << 20
@@ -19,9 +19,7 @@ def count_genotypes(
     genotypes: Genotypes, rows: NDArray[np.int64], sample_index: NDArray[np.int64], threads: int
 ) -> NDArray[np.int64]:
     """Counts[source variants, 4] by .bed code among the samples; zero outside the ascending `rows`."""
-    chosen = np.zeros((1, genotypes.n_samples), np.uint8)
-    chosen[0, sample_index] = 1
-    mask = pack_codes(chosen)[0]
+    mask = chosen_calls(sample_index, genotypes.n_samples)
     counts = np.zeros((genotypes.n_variants, 4), np.int64)
     step = max(1, _CHUNK_BYTES // packed_width(genotypes.n_samples))
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gpuscan.cohort import Cohort
 from gpuscan.engine.ranking import sort_key
 from gpuscan.followup.batches import Positions, batches_of, distinct, read_calls, spread
-from gpuscan.stats.cell_sums import chosen_calls
+from gpuscan.io.genotypes import chosen_calls
 from gpuscan.stats.clumping import Words, clump
 
 MAX_CLUMPED = 100_000

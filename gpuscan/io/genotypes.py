@@ -37,6 +37,13 @@ def pack_codes(codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return np.asarray((quads * np.uint32(0x01041040)) >> np.uint32(24), np.uint8)
 
 
+def chosen_calls(columns: NDArray[np.int64], n_columns: int) -> NDArray[np.uint8]:
+    """A packed row in which the low bit is set for the samples in `columns`."""
+    chosen = np.zeros((1, n_columns), np.uint8)
+    chosen[0, columns] = 1
+    return np.asarray(pack_codes(chosen)[0])
+
+
 def count_a1(calls: NDArray[np.uint8], n_samples: int) -> NDArray[np.int8]:
     """Unpack .bed rows to int8[variants, samples] of A1 counts, with -1 for missing."""
     counts: NDArray[np.int8] = _A1_COUNTS_OF_BYTE.take(calls).view(np.int8)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, pack_codes, packed_width
+from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, chosen_calls, packed_width
 from gpuscan.jit import jit, lean_jit, read_only
 from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats
 
@@ -44,13 +44,6 @@ class CellSummer:
         pairs = np.ascontiguousarray(pairs, np.int64)
         _sum_pairs(read_only(calls), pairs, self._chosen, self._values, np.empty_like(self._chosen), sums)
         return sums.reshape(-1, PAIR_CELLS, 3)
-
-
-def chosen_calls(columns: NDArray[np.int64], n_columns: int) -> Calls:
-    """A packed row in which the low bit is set for the samples in `columns`."""
-    chosen = np.zeros((1, n_columns), np.uint8)
-    chosen[0, columns] = 1
-    return np.asarray(pack_codes(chosen)[0])
 
 
 def add_rows(rows: NDArray[Any]) -> Floats:
