@@ -38,7 +38,7 @@ def test_each_default_filter_is_counted(tmp_path):
     bim.write_text(bim.read_text().replace("\t5\t", "\t-5\t"))
     cohort = load(prefix)
     assert snp_ids(cohort) == ["rs3", "rs5"]
-    np.testing.assert_array_equal(decode(cohort.calls(0, 2), 8), counts[:, [3, 5]])
+    np.testing.assert_array_equal(decode(cohort.calls(np.arange(2)), 8), counts[:, [3, 5]])
     assert list(cohort.counts.items()) == [
         ("samples_read", 8),
         ("samples_dropped_no_trait", 1),

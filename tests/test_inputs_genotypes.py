@@ -93,7 +93,7 @@ def test_a_bed_that_shrinks_in_use(prefix):
     cohort = load(prefix)
     prefix.with_suffix(".bed").write_bytes(b"\x6c\x1b\x01")
     with pytest.raises(InputError, match="became shorter"):
-        cohort.calls(0, 5)
+        cohort.calls(np.arange(5))
 
 
 @pytest.mark.parametrize(
@@ -190,7 +190,7 @@ def test_swapped_alleles_keep_the_same_snps_and_mirror_the_calls(prefix, tmp_pat
 )
 def test_arrays(array):
     cohort = load(array, pheno=np.arange(37), threads=2)
-    np.testing.assert_array_equal(decode(cohort.calls(0, 12), 37), COUNTS)
+    np.testing.assert_array_equal(decode(cohort.calls(np.arange(12)), 37), COUNTS)
     assert cohort.describe([3]).to_dict("records") == [{"CHR": "0", "POS": 3, "SNP": "snp3"}]
 
 

@@ -57,9 +57,9 @@ class Cohort:
     def n_variants(self) -> int:
         return len(self.variant_index)
 
-    def calls(self, start: int, stop: int) -> NDArray[np.uint8]:
-        """Packed calls of the kept variants start to stop, for all of the source's samples."""
-        return self.genotypes.read(self.variant_index[start:stop])
+    def calls(self, positions: NDArray[np.int64]) -> NDArray[np.uint8]:
+        """Packed calls at ascending positions among the kept variants, for all of the source's samples."""
+        return self.genotypes.read(self.variant_index[positions])
 
     def describe(self, indices: ArrayLike, *, alleles: bool = False) -> pd.DataFrame:
         """CHR, POS and SNP for positions among the kept variants; A1 and A2 too if asked for."""

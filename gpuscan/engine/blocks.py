@@ -30,8 +30,7 @@ class Block:
 
 def pack_block(cohort: Cohort, counter: Counter[Any], variants: NDArray[np.int64]) -> Block:
     """Read and pack the variants at these positions."""
-    calls = cohort.genotypes.read(cohort.variant_index[variants])
-    return Block(variants, counter.pack(calls, cohort.genotype_counts[variants]))
+    return Block(variants, counter.pack(cohort.calls(variants), cohort.genotype_counts[variants]))
 
 
 def counter_needs(cohort: Cohort, counter: Counter[Any]) -> Needs:

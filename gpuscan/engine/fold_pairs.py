@@ -112,9 +112,7 @@ class FoldPairJob(Job[FoldScreen]):
                 snps, samples = np.nonzero(cohort.codes(part) < 0)
                 sums = [np.bincount(snps, weights[samples]).max() for weights in objective.weights]
                 lost[1:] = np.maximum(lost[1:], sums)
-        return FoldBlock(
-            variants, tool.pack_sets(cohort.genotypes.read(cohort.variant_index[variants]), counts), lost
-        )
+        return FoldBlock(variants, tool.pack_sets(cohort.calls(variants), counts), lost)
 
     def run(self, tool: FoldScreen, task: Task, blocks: Sequence[FoldBlock], cutoffs: Cutoffs) -> Found:
         rows, columns = blocks

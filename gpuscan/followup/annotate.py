@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gpuscan.cohort import Cohort
 from gpuscan.cohort.chromosomes import UNPLACED
-from gpuscan.followup.batches import Positions, batches_of, distinct, pairs_of, read_calls, spread
+from gpuscan.followup.batches import Positions, batches_of, distinct, pairs_of, spread
 from gpuscan.followup.snps import TINY_CELL, bonferroni_log10p, frequencies, own_tests
 from gpuscan.stats import SCORE_DTYPE
 from gpuscan.stats.cell_sums import SIZE, SQUARES, SUM, add_rows
@@ -48,7 +48,7 @@ def fit_pairs(cohort: Cohort, pairs: Positions, threads: int) -> NDArray[np.void
 
     def fit(batch: Positions) -> NDArray[np.void]:
         snps, places = distinct(batch)
-        calls = read_calls(cohort, snps)
+        calls = cohort.calls(snps)
         sums = refitter.summer.of_pairs(calls, places)
         fits = np.empty(len(batch), FIT_DTYPE)
         fits[list(REFIT_DTYPE.names or ())] = refitter.fit(calls, places, sums)

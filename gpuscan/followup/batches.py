@@ -35,11 +35,6 @@ def distinct(positions: Positions) -> tuple[Positions, Positions]:
     return snps, places.reshape(positions.shape)
 
 
-def read_calls(cohort: Cohort, snps: Positions) -> NDArray[np.uint8]:
-    """The packed calls of ascending SNPs."""
-    return cohort.genotypes.read(cohort.variant_index[snps])
-
-
 def pairs_of(hits: NDArray[np.void]) -> Positions:
     """The SNPs of the engine's records."""
     return np.stack([hits["first"], hits["second"]], axis=1).astype(np.int64)

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpuscan.cohort import Cohort
-from gpuscan.followup.batches import Positions, batches_of, read_calls, spread
+from gpuscan.followup.batches import Positions, batches_of, spread
 from gpuscan.io.genotypes import Genotypes, PackedGenotypes, packed_width
 
 _MOST_BYTES = 2**26
@@ -22,7 +22,7 @@ def holding(cohort: Cohort, snps: Positions, threads: int) -> Cohort:
     calls = np.empty((len(snps), width), np.uint8)
 
     def read(batch: Positions) -> None:
-        calls[batch] = read_calls(cohort, snps[batch])
+        calls[batch] = cohort.calls(snps[batch])
 
     spread(read, batches_of(np.arange(len(snps)), cohort, calls=_BATCH_CALLS), threads)
     return replace(cohort, genotypes=_Held(source, cohort.variant_index[snps], calls))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gpuscan.cohort import Cohort
 from gpuscan.engine.ranking import sort_key
-from gpuscan.followup.batches import Positions, batches_of, distinct, read_calls, spread
+from gpuscan.followup.batches import Positions, batches_of, distinct, spread
 from gpuscan.io.genotypes import chosen_calls
 from gpuscan.stats.clumping import Words, clump
 
@@ -71,7 +71,7 @@ def _assign(
     words = np.empty((len(snps), len(used)), np.int64)
 
     def read(batch: Positions) -> None:
-        words[batch] = _as_words(read_calls(cohort, snps[batch])).take(used, axis=1)
+        words[batch] = _as_words(cohort.calls(snps[batch])).take(used, axis=1)
 
     spread(read, batches_of(np.arange(len(snps)), cohort, calls=_BATCH_CALLS), threads)
     lead = np.full(len(snps), -1)

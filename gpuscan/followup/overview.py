@@ -7,7 +7,7 @@ import pandas as pd
 
 from gpuscan.cohort import Cohort
 from gpuscan.cohort.chromosomes import UNPLACED
-from gpuscan.followup.batches import Positions, distinct, read_calls
+from gpuscan.followup.batches import Positions, distinct
 from gpuscan.followup.loci import MAX_CLUMPED
 from gpuscan.followup.snps import TINY_CELL
 from gpuscan.stats.cell_sums import CellSummer
@@ -50,7 +50,7 @@ def cell_tables(cohort: Cohort, pairs: Positions, *, least_cell: int = TINY_CELL
     trait = cohort.trait
     centre = 0.0 if trait.binary else float(trait.values.mean())
     summer = CellSummer(trait.values - centre, cohort.sample_index, cohort.genotypes.n_samples)
-    sums = summer.of_pairs(read_calls(cohort, snps), places).reshape(-1, GENOTYPES, GENOTYPES, 3)
+    sums = summer.of_pairs(cohort.calls(snps), places).reshape(-1, GENOTYPES, GENOTYPES, 3)
     counts, totals, squares = np.moveaxis(sums, -1, 0)
     n = np.where(counts >= max(least_cell, 1), counts, np.nan)
     means = totals / n

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gpuscan.cohort import Cohort
 from gpuscan.cohort.hardy_weinberg import hardy_weinberg_p
 from gpuscan.errors import InputError
-from gpuscan.followup.batches import Positions, batches_of, read_calls, spread
+from gpuscan.followup.batches import Positions, batches_of, spread
 from gpuscan.io.genotypes import HET, HOM_A1, MISSING
 from gpuscan.stats import Tables, score_tables
 from gpuscan.stats.cell_sums import CODE_OF_COPIES, SIZE, SQUARES, SUM, CellSummer, add_rows
@@ -46,7 +46,7 @@ def own_tests(cohort: Cohort, snps: Positions, threads: int) -> tuple[Floats, Fl
     kurtosis = float(np.mean(np.square(np.square(values / values.std()))))
 
     def test(batch: Positions) -> Floats:
-        calls = read_calls(cohort, batch)
+        calls = cohort.calls(batch)
         sums = summer.of_snps(calls)
         if (sums[:, :, SIZE] != cohort.genotype_counts[batch][:, CODE_OF_COPIES]).any():
             raise InputError("The genotypes have changed since the scan read them. Repeat the scan.")
