@@ -11,8 +11,19 @@ from scipy import stats
 from scipy.special import expit
 
 from gpuscan.cohort import Trait
+from gpuscan.io.genotypes import MISSING, pack_codes
 from gpuscan.stats.cell_regression import VARIANCE_PRIOR_DF
-from gpuscan.stats.refit import NOTES, refit
+from gpuscan.stats.cell_sums import CODE_OF_COPIES
+from gpuscan.stats.refit import NOTES, Refitter
+
+
+def refit(first, second, trait, covariates=None):
+    """Refit each row of first[pairs, samples] with that of `second`: counts of A1, -1 for missing."""
+    n_pairs, n = first.shape
+    calls = pack_codes(np.array([*CODE_OF_COPIES, MISSING], np.uint8)[np.concatenate([first, second])])
+    pairs = np.arange(2 * n_pairs).reshape(2, -1).T
+    refitter = Refitter(trait, np.empty((n, 0)) if covariates is None else covariates, np.arange(n), n)
+    return refitter.fit(calls, pairs, refitter.summer.of_pairs(calls, pairs))
 
 
 def trait_of(values, binary):

@@ -17,11 +17,10 @@ from gpuscan.cohort.adjustment import (
     logistic_probabilities,
     orthonormal_basis,
 )
-from gpuscan.io.genotypes import MISSING, pack_codes
 from gpuscan.jit import read_only
 from gpuscan.stats import cell_regression as fits
 from gpuscan.stats import sample_regression as samples
-from gpuscan.stats.cell_sums import CODE_OF_COPIES, SIZE, SQUARES, SUM, Calls, CellSummer
+from gpuscan.stats.cell_sums import SIZE, SQUARES, SUM, Calls, CellSummer
 from gpuscan.stats.scores import score_tables
 from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats, Tables
 from gpuscan.stats.tails import chi2_log10p, ratio_log10p
@@ -35,21 +34,6 @@ REFIT_DTYPE = np.dtype(
 """NaN is no value. REFIT_NOTE is a place in NOTES, and says why one is missing."""
 
 NOTES = (".", "singular", "separation", "untested")
-
-
-def refit(
-    first: NDArray[np.integer], second: NDArray[np.integer], trait: Trait, covariates: Floats | None = None
-) -> NDArray[np.void]:
-    """Refit each row of first[pairs, samples] with that of `second`, and return REFIT_DTYPE.
-
-    Codes are counts of A1, -1 for missing. The response is `trait.unadjusted`. `covariates[samples, c]`
-    needs no intercept and may hold redundant columns, such as those of SNPs to condition on.
-    """
-    n_pairs, n = first.shape
-    calls = pack_codes(np.array([*CODE_OF_COPIES, MISSING], np.uint8)[np.concatenate([first, second])])
-    pairs = np.arange(2 * n_pairs).reshape(2, -1).T
-    refitter = Refitter(trait, np.empty((n, 0)) if covariates is None else covariates, np.arange(n), n)
-    return refitter.fit(calls, pairs, refitter.summer.of_pairs(calls, pairs))
 
 
 class Refitter:
