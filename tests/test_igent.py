@@ -10,8 +10,8 @@ import pytest
 from search_support import GAMETES, cell_numbers, genotypes, names, needs_gametes, null_deviance, slow_gain
 
 import gpuscan
-from gpuscan.cohort.adjustment import logistic_probabilities
 from gpuscan.io.source_kinds import Table
+from gpuscan.stats.adjustment import logistic_probabilities
 from gpuscan.stats.combinations import null_deviances
 
 

@@ -11,9 +11,9 @@ from input_files import load, random_counts, refusal, write_fileset
 from scipy import stats
 from scipy.special import expit
 
-from gpuscan.cohort.adjustment import linear_residuals, logistic_probabilities
 from gpuscan.errors import InputError
 from gpuscan.input_options import InputOptions
+from gpuscan.stats.adjustment import linear_residuals, logistic_probabilities
 
 N = 120
 RNG = np.random.default_rng(5)

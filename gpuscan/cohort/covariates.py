@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.cohort.adjustment import PROBABILITY_MARGIN, REDUNDANT, orthonormal_basis
 from gpuscan.cohort.cells import Variable, decode, refuse_if_empty
 from gpuscan.cohort.columns import Column
 from gpuscan.cohort.selection import Selection
 from gpuscan.cohort.trait import Trait
 from gpuscan.errors import InputError
+from gpuscan.stats.adjustment import PROBABILITY_MARGIN, REDUNDANT, orthonormal_basis
 
 log = logging.getLogger("gpuscan")
 

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from gpuscan.cohort.adjustment import linear_residuals, logistic_probabilities
 from gpuscan.cohort.cells import Variable
 from gpuscan.errors import InputError
 from gpuscan.input_options import InputOptions
+from gpuscan.stats.adjustment import linear_residuals, logistic_probabilities
 
 log = logging.getLogger("gpuscan")
 

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from gpuscan.cohort import Cohort
-from gpuscan.cohort.adjustment import logistic_probabilities
 from gpuscan.engine.combination_lists import Quest
 from gpuscan.engine.combinations import ExtensionJob, core_seconds
 from gpuscan.engine.job import Job
@@ -33,6 +32,7 @@ from gpuscan.methods.searching import (
 )
 from gpuscan.search_options import DEFAULT_STEP_P, MAX_STEPWISE_ORDER, IgentOptions, SearchLimits
 from gpuscan.stats import environment
+from gpuscan.stats.adjustment import logistic_probabilities
 from gpuscan.stats.combinations import (
     ADJUSTED_GAIN,
     FIRST,

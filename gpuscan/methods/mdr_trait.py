@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuscan.cohort import Cohort
-from gpuscan.cohort.adjustment import linear_residuals
 from gpuscan.engine.blocks import split_variants
 from gpuscan.engine.combination_lists import CALLS_AT_ONCE
 from gpuscan.errors import InputError
 from gpuscan.methods.searching import make_objective
 from gpuscan.search_options import MdrOptions, SearchLimits
+from gpuscan.stats.adjustment import linear_residuals
 from gpuscan.stats.combinations import GMDR, MDR, QMDR, Objective
 from gpuscan.stats.joint import RESIDUAL_FLOOR
 from gpuscan.stats.tables import GENOTYPES, Floats

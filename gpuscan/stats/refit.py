@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
-from gpuscan.cohort.adjustment import (
+from gpuscan.jit import read_only
+from gpuscan.stats import cell_regression as fits
+from gpuscan.stats import sample_regression as samples
+from gpuscan.stats.adjustment import (
     PROBABILITY_MARGIN,
     linear_residuals,
     logistic_probabilities,
     orthonormal_basis,
 )
-from gpuscan.jit import read_only
-from gpuscan.stats import cell_regression as fits
-from gpuscan.stats import sample_regression as samples
 from gpuscan.stats.cell_sums import SIZE, SQUARES, SUM, Calls, CellSummer
 from gpuscan.stats.scores import score_tables
 from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats, Tables

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from gpuscan.errors import InputError
-
-Floats = NDArray[np.float64]
+from gpuscan.stats.tables import Floats
 
 # A column adds nothing if less than this share of its length is left by those before it.
 # Six printed digits, as in PLINK's files, leave about 1e-6 of a column that is an exact sum of others.
