@@ -117,10 +117,10 @@ class InputOptions:
                 raise InputError(f"--{name} takes the path of a file of IDs, not a {type(path).__name__}.")
         for name, table in (("pheno_name", "pheno"), ("covar_name", "covar"), ("covar_categorical", "covar")):
             if getattr(self, name) is not None and getattr(self, table) is None:
-                raise InputError(f"{_flag(name)} picks columns of a table. Give that table with --{table}.")
+                raise InputError(f"{flag_of(name)} picks columns of a table. Give that table with --{table}.")
         for name in ("covar_name", "covar_categorical"):
             if not isinstance(getattr(self, name), Iterable | None):
-                raise InputError(f"{_flag(name)} takes names of columns, not {getattr(self, name)!r}.")
+                raise InputError(f"{flag_of(name)} takes names of columns, not {getattr(self, name)!r}.")
         # From Python, chr=7, chr=[1, 2] and missing_code=-999 are the natural spellings.
         for name in ("chr", "missing_code"):
             value = getattr(self, name)
@@ -161,18 +161,19 @@ def check_choices(options: Any) -> None:
     for option in fields(options):
         value, choices = getattr(options, option.name), option.metadata.get("choices")
         if choices and value != option.default and value not in choices:
-            raise InputError(f"{_flag(option.name)} must be one of {', '.join(choices)}, not {value!r}.")
+            raise InputError(f"{flag_of(option.name)} must be one of {', '.join(choices)}, not {value!r}.")
 
 
 def check_whole_number(name: str, value: object, *, least: int) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{_flag(name)} must be a whole number, {least} or more, not {value!r}.")
+        raise InputError(f"{flag_of(name)} must be a whole number, {least} or more, not {value!r}.")
 
 
 def check_fraction(name: str, value: object, *, most: float) -> None:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= most:
-        raise InputError(f"{_flag(name)} must be a number from 0 to {most:g}, not {value!r}.")
+        raise InputError(f"{flag_of(name)} must be a number from 0 to {most:g}, not {value!r}.")
 
 
-def _flag(name: str) -> str:
+def flag_of(name: str) -> str:
+    """An option's name on the command line."""
     return "--" + name.replace("_", "-")

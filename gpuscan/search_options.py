@@ -10,7 +10,7 @@ from numbers import Real
 from typing import TYPE_CHECKING
 
 from gpuscan.errors import InputError
-from gpuscan.input_options import check_choices, check_fraction, check_whole_number
+from gpuscan.input_options import check_choices, check_fraction, check_whole_number, flag_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -136,7 +136,7 @@ class IgentOptions:
             _check_range("order", self.order, 1, MAX_ORDER, " Use --stepwise for higher orders.")
             for name in ("step_p", "max_order", "start"):
                 if getattr(self, name) is not None:
-                    raise InputError(f"--{name.replace('_', '-')} takes effect only with --stepwise.")
+                    raise InputError(f"{flag_of(name)} takes effect only with --stepwise.")
         if self.step_p is not None:
             check_fraction("step_p", self.step_p, most=1.0)
             if self.step_p == 0:
@@ -148,7 +148,7 @@ class IgentOptions:
 def _check_range(name: str, value: int, least: int, most: int, mend: str = "") -> None:
     check_whole_number(name, value, least=least)
     if value > most:
-        raise InputError(f"--{name.replace('_', '-')} can be at most {most}, not {value}.{mend}")
+        raise InputError(f"{flag_of(name)} can be at most {most}, not {value}.{mend}")
 
 
 def _parse_orders(given: object) -> list[int]:

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import gpuscan
 from gpuscan.cli.command import Command, PathFlag
 from gpuscan.cli.commands import COMMANDS
+from gpuscan.input_options import flag_of
 
 EXIT_USAGE = 2
 _CONVERTERS = {"int": int, "float": float, "str": str}
@@ -74,7 +75,7 @@ def _add_flags(parser: argparse.ArgumentParser, command: Command) -> None:
         section = parser.add_argument_group(title)
         for option in fields(options):
             if "help" in option.metadata:  # The others are for Python alone.
-                section.add_argument("--" + option.name.replace("_", "-"), **_argument_settings(option))
+                section.add_argument(flag_of(option.name), **_argument_settings(option))
 
 
 def _add_path(parser: argparse._ActionsContainer, path: PathFlag, *, required: bool) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from gpuscan.backends.base import Backend
 from gpuscan.cohort import Cohort
 from gpuscan.engine import PairScope
+from gpuscan.engine.blocks import useful_threads
 from gpuscan.followup.batches import Positions, spread
 from gpuscan.followup.listed import score_pairs
 from gpuscan.stats.tables import Floats
@@ -29,7 +30,7 @@ def calibration(
         return np.asarray(score_pairs(cohort, counter, pairs, min_n=min_n)["INT_LOG10P"])
 
     batches = _random_pairs(cohort.n_variants, scope, seed)
-    log10p = np.concatenate([[], *spread(score, batches, min(threads, counter.max_threads or threads))])
+    log10p = np.concatenate([[], *spread(score, batches, useful_threads(counter, threads))])
     return summarise_calibration(log10p[~np.isnan(log10p)])
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import gpuscan
 from gpuscan.engine.saved import Saved, read_saved
 from gpuscan.errors import InputError
+from gpuscan.input_options import flag_of
 from gpuscan.io.source_kinds import StrPath
 from gpuscan.methods.run_shard import SHARDS_KEYWORD, restore_call
 from gpuscan.options import ComputeOptions, refuse_unknown
@@ -92,5 +93,5 @@ def _difference(first: dict[str, Any], other: dict[str, Any]) -> str | None:
         return f"the number of shares ({first['share'][1]} and {other['share'][1]})"
     for name, value in first["options"].items():
         if value != other["options"].get(name):
-            return f"--{name.replace('_', '-')}"
+            return flag_of(name)
     return "their genotypes, samples, trait or covariates" if first["cohort"] != other["cohort"] else None

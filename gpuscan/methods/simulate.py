@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import math
 import os
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, MISSING, pack_codes, packe
 from gpuscan.io.outputs import OutputSet
 from gpuscan.io.plink import BED_MAGIC
 from gpuscan.options import refuse_unknown
+from gpuscan.resources import free_disk
 from gpuscan.simulate_options import SimulateOptions
 
 log = logging.getLogger("gpuscan")
@@ -62,7 +62,7 @@ def simulate(out: str | os.PathLike[str], **options: Any) -> Simulation:
 def _check_room(folder: Path, settings: SimulateOptions) -> None:
     needed = settings.snps * packed_width(settings.samples)
     needed += (settings.snps + settings.samples) * _MAX_LINE_BYTES
-    free = shutil.disk_usage(folder).free
+    free = free_disk(folder)
     if needed > free:
         raise InputError(
             f"{settings.snps} SNPs x {settings.samples} samples need {needed / 1e9:.3g} GB, but {folder} has "
