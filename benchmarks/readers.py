@@ -22,7 +22,8 @@ import gpuscan
 from gpuscan.cohort import load_cohort
 from gpuscan.input_options import InputOptions
 from gpuscan.io.genotypes import PackedGenotypes, count_a1
-from gpuscan.io.sources import Bfile, Pfile, Table, Vcf, open_genotypes
+from gpuscan.io.source_kinds import Bfile, Pfile, Table, Vcf
+from gpuscan.io.sources import open_genotypes
 
 SIZES = {"small": (1600, 20), "large": (5000, 10_000)}  # samples, SNPs
 BIOBANK_SAMPLES = 500_000

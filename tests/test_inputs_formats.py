@@ -16,7 +16,8 @@ from input_files import decode, decode_all, load, random_counts, refusal, write_
 
 import gpuscan
 from gpuscan.errors import InputError
-from gpuscan.io.sources import Bfile, Pfile, Vcf, open_genotypes
+from gpuscan.io.source_kinds import Bfile, Pfile, Vcf
+from gpuscan.io.sources import open_genotypes
 
 N, M = 203, 30
 COUNTS = random_counts(N, M, missing_rate=0.05)

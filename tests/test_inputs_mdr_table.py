@@ -9,7 +9,7 @@ import pytest
 from input_files import decode_all, load, random_counts, refusal, snp_ids
 
 from gpuscan.io import mdr_table
-from gpuscan.io.sources import Table
+from gpuscan.io.source_kinds import Table
 
 GAMETES = Path(__file__).parents[2] / "shared" / "data" / "gametes"
 COUNTS = random_counts(70, 5, missing_rate=0.1)

@@ -16,10 +16,8 @@ from gpuscan.io.arrays import pack_array
 from gpuscan.io.genotypes import Genotypes, PackedGenotypes
 from gpuscan.io.joined import JoinedGenotypes
 from gpuscan.io.plink import BedGenotypes
-from gpuscan.io.source_kinds import Bfile, GenotypeFiles, Pfile, Table, Vcf
+from gpuscan.io.source_kinds import GenotypeFiles, Pfile, Table, Vcf
 from gpuscan.io.text import unreadable
-
-__all__ = ["Bfile", "Pfile", "Table", "Vcf", "open_genotypes"]
 
 log = logging.getLogger("gpuscan")
 

@@ -31,12 +31,7 @@ _PAIR_SCREEN_SECONDS_PER_SAMPLE = 5e-12
 
 
 def make_objective(
-    cohort: Cohort,
-    kind: int,
-    groups: NDArray[np.int64],
-    weights: Floats,
-    limits: SearchLimits,
-    null_deviance: Floats | None = None,
+    cohort: Cohort, kind: int, groups: NDArray[np.int64], weights: Floats, limits: SearchLimits
 ) -> Objective:
     if limits.min_n > cohort.n_samples:
         raise InputError(
@@ -55,7 +50,7 @@ def make_objective(
         np.array(levels, np.int64),
         n_levels,
         int(limits.min_n),
-        np.zeros(cohort.n_samples + 1) if null_deviance is None else null_deviance,
+        np.zeros(cohort.n_samples + 1),
     )
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from markupsafe import Markup, escape
 
 # The hues are Okabe and Ito's, which colour-blind readers can tell apart. Shapes repeat what they say.
-BLUE, SKY, ORANGE, VERMILION = "#0072b2", "#56b4e9", "#e69f00", "#d55e00"
+BLUE, SKY, VERMILION = "#0072b2", "#56b4e9", "#d55e00"
 INK, MUTED, GREY, RULE, WASH = "#1c2530", "#586472", "#9aa4af", "#d5dae0", "#f1f3f6"
 
 FONT_SIZE = 13
