@@ -140,9 +140,8 @@ class FollowUpOptions:
     @property
     def clumping(self) -> tuple[float, float]:
         """A locus's reach in base pairs, and its least r2."""
-        return 1000 * (self.clump_kb or DEFAULT_CLUMP_KB), (
-            DEFAULT_CLUMP_R2 if self.clump_r2 is None else self.clump_r2
-        )
+        least_r2 = DEFAULT_CLUMP_R2 if self.clump_r2 is None else self.clump_r2
+        return 1000 * (self.clump_kb or DEFAULT_CLUMP_KB), least_r2
 
 
 def _check_kilobases(flag: str, value: object) -> None:

@@ -74,9 +74,8 @@ class Cluster:
         self._job = pack(job, cohort=self.cohort, genotypes=self.cohort.genotypes)
         while not self._rooms:
             self._on_all(self._open)
-        return min(self._rooms.values(), key=lambda room: room.capacity(room.needs.block_size)), len(
-            self._rooms
-        )
+        tightest = min(self._rooms.values(), key=lambda room: room.capacity(room.needs.block_size))
+        return tightest, len(self._rooms)
 
     def work_through(self, tally: Tally) -> None:
         self._losses: Counter[int] = Counter()

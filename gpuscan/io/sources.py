@@ -38,11 +38,7 @@ def open_genotypes(source: Any, *, threads: int = 1) -> Genotypes:
     # Dask and xarray objects are known by their attributes, which spares everyone else the imports.
     if isinstance(source, np.ndarray) or hasattr(source, "numblocks"):
         return PackedGenotypes(pack_array(source, threads=threads), source.shape[0])
-    if isinstance(source, tuple) and [isinstance(part, pd.DataFrame) for part in source] == [
-        True,
-        True,
-        False,
-    ]:
+    if _is_bim_fam_bed(source):
         bim, fam, bed = source
         return _from_pandas_plink(bed.T, fam, bim, threads)
     if set(getattr(source, "dims", ())) == {"sample", "variant"}:
@@ -92,6 +88,13 @@ def _open_parts(files: GenotypeFiles, threads: int) -> Generator[Genotypes, None
         yield from map(TableGenotypes, files.names)
     else:
         yield from map(BedGenotypes, files.names)
+
+
+def _is_bim_fam_bed(source: Any) -> bool:
+    """Whether it is what pandas-plink's `read_plink` returns: two tables and an array."""
+    if not isinstance(source, tuple):
+        return False
+    return [isinstance(part, pd.DataFrame) for part in source] == [True, True, False]
 
 
 def _from_pandas_plink(calls: Any, fam: Any, bim: Any, threads: int) -> Genotypes:

@@ -92,9 +92,8 @@ def igent(genotypes: Any, *, out: str | os.PathLike[str] | None = None, **option
             lists = [(quest, found.lists[0])]
             run.record |= {"combinations_tested": count, "bonferroni_log10p": math.log10(count / 0.05)}
         table = pd.concat([_table(*each) for each in lists], ignore_index=True)
-        table = table.iloc[np.argsort(-sort_key(table["LOG10P"].to_numpy()), kind="stable")].reset_index(
-            drop=True
-        )
+        best_first = np.argsort(-sort_key(table["LOG10P"].to_numpy()), kind="stable")
+        table = table.iloc[best_first].reset_index(drop=True)
         log.info("\n%s\n", IgentResult(table, {}))
         if run.outputs:
             with run.writing() as paths:
@@ -121,10 +120,8 @@ class Quests:
                 raise InputError(
                     "--covar adjusts a trait of two classes only. Leave it out, or merge classes."
                 )
-            kind, expected = (
-                ADJUSTED_GAIN,
-                logistic_probabilities(classes.astype(np.float64), cohort.covariates),
-            )
+            kind = ADJUSTED_GAIN
+            expected = logistic_probabilities(classes.astype(np.float64), cohort.covariates)
         self._plain = make_objective(cohort, kind, classes, np.stack([1 - expected, expected]), limits)
         self._corrected = self._plain._replace(null_deviance=null_deviances(shares[shares > 0], len(classes)))
         self._floor = -math.log10(options.step_p or DEFAULT_STEP_P) if options.stepwise else -math.inf
@@ -225,10 +222,8 @@ def _interaction(quest: Quest, snps: Members) -> tuple[float, int, float]:
     flat = table_of(quest.cohort.codes(snps), objective)
     table = np.ascontiguousarray(flat.reshape(*flat.shape[:2], objective.n_levels, -1).swapaxes(2, 3))
     whole = table.sum(axis=0)
-    df, residual_df = (
-        environment.interaction_df(whole[SIZE]),
-        whole[SIZE].sum() - np.count_nonzero(whole[SIZE]),
-    )
+    df = environment.interaction_df(whole[SIZE])
+    residual_df = whole[SIZE].sum() - np.count_nonzero(whole[SIZE])
     if df == 0 or (quantitative and residual_df == 0):
         return math.nan, df, math.nan
     if quantitative:

@@ -69,18 +69,14 @@ def mdr(genotypes: Any, *, out: str | os.PathLike[str] | None = None, **options:
         }
         best = choose_order(validations)
         if repeats:
-            p, source = (
-                _permutation_p(validations[best].test, repeats, results[len(searches) :]),
-                "permutations",
-            )
+            p = _permutation_p(validations[best].test, repeats, results[len(searches) :])
+            source = "permutations"
         elif reason := outside_the_null(response, list(sizes), chosen.folds):
             log.info("P is NA: the empirical null %s. --permutations gives a P.", reason)
             p, source = math.nan, None
         else:
-            p, source = (
-                empirical_p(validations[best].test, list(sizes), run.cohort.n_variants),
-                "empirical null",
-            )
+            p = empirical_p(validations[best].test, list(sizes), run.cohort.n_variants)
+            source = "empirical null"
 
         run.record |= {"score": response.score, "combinations_tested": count, "p_from": source}
         if response.main_effects is not None:
