@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gpuscan.backends.base import Area, Pairs
 from gpuscan.backends.cpu.backend import COSTS, CpuCounter
-from gpuscan.backends.cpu.instructions import TILE, count_bits, passing_lanes
+from gpuscan.backends.cpu.instructions import TILE, lowest_bit, passing_lanes
 from gpuscan.backends.cpu.plan import Plan, Workspace, make_workspace, plan_segments
 from gpuscan.backends.cpu.planes import Bits, exact_products
 from gpuscan.backends.cpu.scan import OVERFLOW, count_batch, list_samples, turn_columns
@@ -200,7 +200,7 @@ def _kernel(model: int, n_planes: int) -> Callable[..., int]:
                     )
                     for vector, lanes in enumerate(passing):
                         while lanes:
-                            column = tile * TILE + vector * LANES + count_bits(~lanes & (lanes - 1))
+                            column = tile * TILE + vector * LANES + lowest_bit(lanes)
                             lanes &= lanes - 1
                             if max(column_start, (row + 1) * diagonal) <= column < column_stop:
                                 if n_found == len(work.found):

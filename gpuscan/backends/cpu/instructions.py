@@ -27,8 +27,8 @@ OFFSET_WORDS = 2
 
 
 @vector_code(types.int64)
-def count_bits(code: Code, word: Any) -> Any:
-    return code.call("llvm.ctpop.i64", word.type, word)
+def lowest_bit(code: Code, word: Any) -> Any:
+    return code.call("llvm.cttz.i64", word.type, word, cgutils.true_bit)
 
 
 @vector_code()
@@ -123,6 +123,38 @@ def weigh_pieces(
             with storing:
                 for index, result in results.items():
                     code.store(result, target, index)
+
+
+@vector_code(types.int64)
+def count_common(
+    code: Code, bits: Any, left: Any, other_bits: Any, right: Any, upper: Any, n_words: Any
+) -> Any:
+    """The places where both planes have a bit; and, 32 bits up, those where `upper` has one too."""
+    builder = code.builder
+    totals = [code.variable(INTS(None)) for _ in range(2)]
+    with cgutils.for_range_slice(builder, n_words.type(0), n_words, n_words.type(LANES)) as (word, _):
+        planes = (code.at(bits, left), code.at(other_bits, right), upper)
+        a, b, chosen = (code.load_first(plane, word, builder.sub(n_words, word)) for plane in planes)
+        both = builder.and_(a, b)
+        for total, counted in zip(totals, (both, builder.and_(both, chosen)), strict=True):
+            builder.store(
+                builder.add(builder.load(total), code.call("llvm.ctpop.v16i32", INTS, counted)), total
+            )
+    count, upper_count = (
+        builder.zext(code.call("llvm.vector.reduce.add.v16i32", INT, builder.load(total)), n_words.type)
+        for total in totals
+    )
+    return builder.or_(count, builder.shl(upper_count, n_words.type(32)))
+
+
+@vector_code(types.int64)
+def common_words(code: Code, bits: Any, left: Any, other_bits: Any, right: Any, n_words: Any) -> Any:
+    """A bit for each of the first LANES words in which both planes have a bit."""
+    builder = code.builder
+    both = builder.and_(code.load_first(bits, left, n_words), code.load_first(other_bits, right, n_words))
+    return builder.zext(
+        builder.bitcast(builder.icmp_signed("!=", both, INTS(None)), ir.IntType(LANES)), left.type
+    )
 
 
 @vector_code(types.int64)

@@ -5,11 +5,15 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.backends.cpu.instructions import count_bits, sum_at_bits
+from gpuscan.backends.cpu.instructions import common_words, count_common, lowest_bit, sum_at_bits
+from gpuscan.backends.cpu.vectors import LANES
 from gpuscan.backends.layout import PADDING
 from gpuscan.jit import jit, lean_jit
 
 Bits = NDArray[np.uint32]
+
+_WORDS_PER_SPARSE_BIT = 4
+"""With fewer bits than one in so many words, visiting each beats a pass over all the values."""
 
 
 @jit
@@ -57,29 +61,40 @@ def exact_products(
 ) -> None:
     """Fill zeroed records as `records.record_length` describes them."""
     n_planes, n_words = rows.shape[1:]
-    counted_values = values[32 * first_word :]
+    counted_values, counted_upper, n_counted = (
+        values[32 * first_word :],
+        upper[first_word:],
+        n_words - first_word,
+    )
     for index in range(len(pairs)):
         row, column = pairs[index, 0], pairs[index, 1]
         for a in range(n_planes):
             for b in range(n_planes):
-                count = upper_count = 0
-                for word in range(np.uint64(first_word), np.uint64(n_words)):
-                    both = rows[row, a, word] & columns[column, b, word]
-                    count += count_bits(both)
-                    upper_count += count_bits(both & upper[word])
+                left = (row * n_planes + a) * n_words + first_word
+                right = (column * n_planes + b) * n_words + first_word
+                counts = count_common(rows, left, columns, right, counted_upper, n_counted)
+                count, total = counts & 0xFFFFFFFF, 0
+                if with_sums and count * _WORDS_PER_SPARSE_BIT > n_counted:
+                    total = sum_at_bits(rows, left, columns, right, counted_values, n_counted)
+                elif with_sums and count:
+                    for start in range(0, n_counted, LANES):
+                        words = common_words(rows, left + start, columns, right + start, n_counted - start)
+                        while words:
+                            word = first_word + start + lowest_bit(words)
+                            both = np.int64(rows[row, a, word] & columns[column, b, word])
+                            while both:
+                                total += values[32 * word + lowest_bit(both)]
+                                both &= both - 1
+                            words &= words - 1
                 entry = 3 * (a * n_planes + b)
-                records[index, entry], records[index, entry + 1] = count, upper_count
-                if count and with_sums:
-                    left = (row * n_planes + a) * n_words + first_word
-                    right = (column * n_planes + b) * n_words + first_word
-                    total = sum_at_bits(rows, left, columns, right, counted_values, n_words - first_word)
-                    records[index, entry + 2] = total
+                records[index, entry], records[index, entry + 1] = count, counts >> 32
+                records[index, entry + 2] = total
         if n_planes == 3 and with_sums:
             high = low = 0
             for word in range(first_word, n_words):
                 missing = np.int64(rows[row, 2, word] | columns[column, 2, word])
                 while missing:
-                    position = 32 * word + count_bits(~missing & (missing - 1))
+                    position = 32 * word + lowest_bit(missing)
                     high += squares[position, 0]
                     low += squares[position, 1]
                     missing &= missing - 1

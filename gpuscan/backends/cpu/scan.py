@@ -18,8 +18,8 @@ from gpuscan.backends.cpu.instructions import (
     PIECE,
     RUN,
     TILE,
-    count_bits,
     count_piece,
+    lowest_bit,
     passing_lanes,
     transpose_words,
     weigh_pieces,
@@ -29,7 +29,7 @@ from gpuscan.backends.cpu.plan import Plan, Workspace
 from gpuscan.backends.cpu.planes import Bits
 from gpuscan.backends.cpu.vectors import LANES
 from gpuscan.backends.records import TOTALS_WORDS
-from gpuscan.jit import lean_jit
+from gpuscan.jit import lean_jit, popcount
 
 OVERFLOW = -1
 
@@ -80,7 +80,7 @@ def list_samples(bits: Bits, plan: Plan, work: Workspace) -> None:
                     for byte in range(4):
                         pattern = word_bits >> 8 * byte & 255
                         write_run(entries, n_entries, _PATTERNS, pattern, base)
-                        n_entries += count_bits(pattern)
+                        n_entries += popcount(pattern)
                         base += 8 * _SAMPLE
                 while n_entries % RUN:
                     entries[n_entries] = empty_sample * _SAMPLE
@@ -173,7 +173,7 @@ def scan_kernel(model: int, n_planes: int) -> Callable[..., int]:
                                 limits,
                             )
                             while passing:
-                                column = tile * TILE + place + count_bits(~passing & (passing - 1))
+                                column = tile * TILE + place + lowest_bit(passing)
                                 passing &= passing - 1
                                 if start <= column < stop:
                                     if n_found == len(work.found):

@@ -62,6 +62,13 @@ class Code:
     def load(self, pointer: Any, index: Any = 0, kind: Any = INTS) -> Any:
         return self.builder.load(self.builder.bitcast(self.at(pointer, index), kind.as_pointer()), align=1)
 
+    def load_first(self, pointer: Any, index: Any, count: Any) -> Any:
+        """Up to LANES words, and zeros in the lanes from `count` on, whose memory is not touched."""
+        builder = self.builder
+        wanted = builder.icmp_signed("<", INTS(list(range(LANES))), self.splat(builder.trunc(count, INT)))
+        vector = builder.bitcast(self.at(pointer, index), INTS.as_pointer())
+        return self.call("llvm.masked.load.v16i32.p0", INTS, vector, INT(4), wanted, INTS(None))
+
     def store(self, value: Any, pointer: Any, index: Any = 0) -> None:
         self.builder.store(
             value, self.builder.bitcast(self.at(pointer, index), value.type.as_pointer()), align=1
