@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from gpuscan.errors import InputError
-from gpuscan.input_options import TRAIT_TYPES, check_choices, check_fraction, check_whole_number
+from gpuscan.input_options import check_choices, check_fraction, check_whole_number
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,7 +14,9 @@ class SimulateOptions:
 
     samples: int = field(default=2000, metadata={"help": "number of samples", "metavar": "N"})
     snps: int = field(default=2000, metadata={"help": "number of SNPs", "metavar": "M"})
-    trait: str = field(default="binary", metadata={"help": "the trait's type", "choices": TRAIT_TYPES})
+    trait: str = field(
+        default="binary", metadata={"help": "the trait's type", "choices": ("binary", "quantitative")}
+    )
     case_fraction: float | None = field(
         default=None, metadata={"help": "share of cases of a binary trait (default: 0.5)", "metavar": "F"}
     )

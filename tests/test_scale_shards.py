@@ -116,7 +116,12 @@ def test_merge_refuses_a_set_that_has_changed(capsys):
 
 
 @pytest.mark.parametrize(
-    ("words", "count"), [(SCAN, "1,128 pairs"), (("igent", "--bfile", "cohort", "--order", 3), "17,296 comb")]
+    ("words", "count"),
+    [
+        (SCAN, "1,128 pairs"),
+        (("mdr", "--bfile", "cohort", "--order", "1-2"), "48 SNPs"),
+        (("igent", "--bfile", "cohort", "--order", 3), "17,296 comb"),
+    ],
 )
 def test_a_dry_run_sizes_the_search_and_writes_nothing(capsys, words, count):
     before = set(Path().iterdir())

@@ -76,6 +76,7 @@ def test_memory_is_bounded(tmp_path):
         ({"samples": 10**10, "snps": 10**9}, "GB free"),
         ({"snps": 1}, "--snps"),
         ({"trait": "count"}, "binary, quantitative"),
+        ({"trait": "categorical"}, "binary, quantitative"),
         ({"min_maf": 0.4, "max_maf": 0.2}, "--min-maf"),
         ({"trait": "quantitative", "case_fraction": 0.1}, "no effect"),
         ({"samples": 10, "case_fraction": 0.01}, "0 of 10"),

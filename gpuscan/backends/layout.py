@@ -88,7 +88,7 @@ class Layout:
     def rounding_error(self) -> float:
         """The norm of the rounding errors; for probabilities, of each over its binomial SD."""
         if self.model is Model.ADJUSTED:
-            return _probability_error(self.values * self.unit, self.rounded * self.unit)
+            return _probability_error(self.values * self.unit, np.rint(self.values) * self.unit)
         return float(np.sqrt(np.square(self.values - self.rounded).sum()))
 
     @cached_property

@@ -20,6 +20,7 @@ from gpuscan.stats.combinations import GAIN, QMDR, Members
 from gpuscan.stats.tables import GENOTYPES
 
 _SMALLEST_TASK = 2**15
+_CALLS_PER_SECOND = 1e8
 _MOST_TASKS = 2**16
 _BLOCK_SIZE = 2048
 
@@ -139,7 +140,8 @@ class SingleSnpJob(Job[None]):
 
     def needs(self, tool: None) -> Needs:
         block_size = max(CALLS_AT_ONCE // self.quest.cohort.n_samples, 1)
-        return Needs(block_size, working_bytes=(self.quest.reading_bytes, 0), blocks_per_task=0)
+        rate = _CALLS_PER_SECOND / self.quest.cohort.n_samples
+        return Needs(block_size, working_bytes=(self.quest.reading_bytes, 0), blocks_per_task=0, rate=rate)
 
     def plan(self, cut: Cut) -> Plan:
         n_snps = self.quest.cohort.n_variants
