@@ -120,7 +120,7 @@ def test_listed_pairs_without_a_test_are_counted(caplog):
 def test_igent_starts_from_a_list_whose_ids_repeat():
     write_cohort(snps=["."] * M)
     start = gpuscan.scan("cohort", top=3, follow_up=False).joint
-    table = gpuscan.igent("cohort", stepwise=True, start=start, max_order=2).table
+    table = gpuscan.igent("cohort", stepwise=True, start=start, max_order=2, step_p=0.999).table
     np.testing.assert_allclose(np.sort(table["IG"]), np.sort(start["IG"]))
 
 

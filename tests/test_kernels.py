@@ -22,7 +22,7 @@ TARGETS = [
     ("sm_80", "mma", "BMMA", 163 * 1024),
     ("sm_90", "mma", "BMMA", 227 * 1024),
     ("sm_90a", "wgmma", "BGMMA", 227 * 1024),
-    ("sm_120", "mma", "IMMA", 99 * 1024),
+    ("sm_120", "imma", "IMMA", 99 * 1024),
 ]
 COHORTS = [
     (model, planes, samples)
@@ -53,6 +53,15 @@ def test_compiles_without_spills_to_the_intended_instruction(target, cohort, tmp
     assert "Performance Loss" not in report.getvalue()
     listing = subprocess.run([disassembler(), "-c", cubin], capture_output=True, text=True, check=True).stdout
     assert machine_instruction in listing.split("\n.text.scan:")[1].split("\n.text.")[0]
+
+
+@pytest.mark.parametrize(
+    "cohort", [(Model.BINARY, 2, 1000), (Model.ADJUSTED, 2, SHARED_REGISTER_SAMPLES + 1)]
+)
+def test_the_narrower_tiles_of_the_newest_cards_agree_with_numpy(cohort):
+    variant = choose_variant("imma", *cohort)
+    assert variant.shape != choose_variant("mma", *cohort).shape
+    check_variant(gpu_for("mma"), variant)
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from gpuscan.engine.sizing import RESERVE, Room, choose_cut
 from gpuscan.engine.station import Station
 from gpuscan.engine.tally import Batch, State, Tally
 from gpuscan.errors import GpuscanError
+from gpuscan.io.genotypes import PackedGenotypes
 
 SNPS = 210
 THREE_BLOCKS = Room(Needs(1, variant_bytes=1), 1, RESERVE + 3)
@@ -69,7 +70,10 @@ def test_shares_of_all_pairs_are_even():
 @pytest.mark.parametrize("second", [None, np.arange(100, SNPS, 2)])
 def test_a_scope_lists_the_whole_scans_rows_for_its_pairs(cohort, second):
     first = np.arange(5, SNPS, 3)
-    scope = PairScope(first, second).apart(cohort, 4)
+    placed = PackedGenotypes(
+        cohort.calls(np.arange(SNPS)), 150, None, cohort.genotypes.variants.assign(CHR="1")
+    )
+    scope = PairScope(first, second).apart(replace(cohort, genotypes=placed), 4)
     for rows, every in zip(scan(cohort, 40, scope, block_size=32), scan(cohort, SNPS**2), strict=True):
         a, b = every["first"], every["second"]
         other = np.arange(SNPS) if second is None else second

@@ -29,7 +29,7 @@ _THREADS = 256
 _SUSPECTS_PER_CANDIDATE = 8
 _BLOCK_CALLS = 2**31
 _CACHED_BYTES = 12e6
-_PRODUCTS_PER_SECOND = {"wgmma": 4e13, "mma": 1e13, "popcount": 6e11}
+_PRODUCTS_PER_SECOND = {"wgmma": 4e13, "mma": 1e13, "imma": 2e12, "popcount": 6e11}
 """Roughly, for one multiprocessor."""
 _SCREEN_AS_PRODUCTS = 30_000
 

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 
 from gpuscan.backends.model import Model
 
-Instruction = Literal["wgmma", "mma", "popcount"]
+Instruction = Literal["wgmma", "mma", "imma", "popcount"]
+"""imma is mma on the cards that build it from 8-bit products, which takes more registers."""
 
 OLDEST_CAPABILITY = 70
 SHARED_REGISTER_SAMPLES = 2**16 - 1
@@ -44,6 +45,7 @@ _SHAPES: dict[Instruction, dict[tuple[int, int], Shape]] = {
     },
     "popcount": {(planes, registers): Shape(2, 2, 8, 2, 2) for planes in (2, 3) for registers in (1, 2, 3)},
 }
+_SHAPES["imma"] = _SHAPES["mma"] | {(2, 1): Shape(4, 1, 32, 2, 2), (2, 3): Shape(2, 2, 8, 2, 2)}
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,8 @@ class Variant:
 
 def best_instruction(capability: int) -> Instruction:
     """The fastest way to count on a card of this compute capability, such as 90."""
+    if capability >= 100:
+        return "imma"
     return "wgmma" if capability == 90 else "mma" if capability >= 80 else "popcount"
 
 
