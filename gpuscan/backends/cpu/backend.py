@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import threading
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import llvmlite.binding
@@ -69,6 +71,12 @@ class CpuCounter(PlaneCounter):
         return np.ascontiguousarray(padded.reshape(-1, TILE, TOTALS_WORDS).transpose(0, 2, 1))
 
     def _screen(self, rows: Planes, columns: Planes, area: Area, limits: NDArray[np.float32]) -> Pairs | None:
+        return self._run_kernel(partial(self._scan, rows.bits, rows.totals), columns, area, limits)
+
+    def _run_kernel(
+        self, kernel: Callable[..., int], columns: Planes, area: Area, limits: NDArray[np.float32]
+    ) -> Pairs | None:
+        """Run a scan kernel, which has its rows already, in this thread's workspace."""
         first_tile, stop_tile = area.columns.start // TILE, -(-area.columns.stop // TILE)
         work: Workspace | None = getattr(self._threads, "work", None)
         if work is None or len(work.tiles) < stop_tile - first_tile:
@@ -76,7 +84,7 @@ class CpuCounter(PlaneCounter):
             self._threads.work = work
         scan.turn_columns(columns.bits, first_tile, stop_tile, self._plan, work)
         bounds = (area.rows.start, area.rows.stop, area.columns.start, area.columns.stop, area.diagonal)
-        n_found = self._scan(rows.bits, rows.totals, columns.totals, bounds, limits, self._plan, work)
+        n_found = kernel(columns.totals, bounds, limits, self._plan, work)
         return None if n_found == scan.OVERFLOW else work.found[:n_found].copy()
 
     def _products(self, row_bits: Any, column_bits: Any, pairs: Pairs, weights: Weights) -> Integers:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from gpuscan.backends.base import Area, Pairs
 from gpuscan.backends.cpu.backend import COSTS, CpuCounter
 from gpuscan.backends.cpu.instructions import TILE, lowest_bit, passing_lanes
-from gpuscan.backends.cpu.plan import Plan, Workspace, make_workspace, plan_segments
+from gpuscan.backends.cpu.plan import Plan, Workspace, plan_segments
 from gpuscan.backends.cpu.planes import Bits, exact_products
-from gpuscan.backends.cpu.scan import OVERFLOW, count_batch, list_samples, turn_columns
+from gpuscan.backends.cpu.scan import OVERFLOW, count_batch, list_samples
 from gpuscan.backends.cpu.vectors import INTS, LANES, Code, vector_code
 from gpuscan.backends.folds import FoldScreen, training_sets
 from gpuscan.backends.layout import PADDING, Integers, Layout, plan_layout
@@ -96,18 +96,9 @@ class CpuFoldScreen(CpuCounter, FoldScreen):
         return FoldPlanes(bits, np.stack(totals))
 
     def screen_sets(self, rows: Any, columns: Any, area: Area, critical: Sequence[Critical]) -> Pairs | None:
-        first_tile, stop_tile = area.columns.start // TILE, -(-area.columns.stop // TILE)
-        work: Workspace | None = getattr(self._threads, "work", None)
-        if work is None or len(work.tiles) < stop_tile - first_tile:
-            work = make_workspace(self._plan, self.n_planes, stop_tile - first_tile, self._capacity)
-            self._threads.work = work
-        turn_columns(columns.bits, first_tile, stop_tile, self._plan, work)
         limits = np.stack([limits_for(*each) for each in zip(critical, self._sets, strict=True)])
-        bounds = (area.rows.start, area.rows.stop, area.columns.start, area.columns.stop, area.diagonal)
-        n_found = _kernel(int(self.model), self.n_planes)(
-            rows, columns.totals, bounds, limits, self._plan, work
-        )
-        return None if n_found == OVERFLOW else work.found[:n_found].copy()
+        kernel = partial(_kernel(int(self.model), self.n_planes), rows)
+        return self._run_kernel(kernel, columns, area, limits)
 
 
 def _by_fold(whole: Layout, folds: Integers) -> tuple[Layout, NDArray[np.bool_], Integers]:
