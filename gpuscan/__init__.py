@@ -3,13 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from gpuscan.runtime.version import __version__
+
 if TYPE_CHECKING:
-    from gpuscan.errors import GpuscanError as GpuscanError
-    from gpuscan.io.results import read_results as read_results
-    from gpuscan.io.source_kinds import Bfile as Bfile
-    from gpuscan.io.source_kinds import Pfile as Pfile
-    from gpuscan.io.source_kinds import Table as Table
-    from gpuscan.io.source_kinds import Vcf as Vcf
+    from gpuscan.io.outputs.results import read_results as read_results
     from gpuscan.methods.demo import demo as demo
     from gpuscan.methods.doctor import doctor as doctor
     from gpuscan.methods.igent import IgentResult as IgentResult
@@ -24,21 +21,25 @@ if TYPE_CHECKING:
     from gpuscan.methods.scan import ScanResult as ScanResult
     from gpuscan.methods.scan import scan as scan
     from gpuscan.methods.simulate import simulate as simulate
+    from gpuscan.options.formats import Bfile as Bfile
+    from gpuscan.options.formats import Pfile as Pfile
+    from gpuscan.options.formats import Table as Table
+    from gpuscan.options.formats import Vcf as Vcf
+    from gpuscan.runtime.errors import GpuscanError as GpuscanError
 
-__version__ = "0.1.0"
 
 # Imported on first use, so that `gpuscan --help` does not wait for NumPy, pandas or Numba.
 _VERBS = ("demo", "doctor", "igent", "mdr", "merge", "pair", "report", "scan", "simulate")
 _MODULE_OF = {
     **{verb: f"gpuscan.methods.{verb}" for verb in _VERBS},
-    **dict.fromkeys(("Bfile", "Pfile", "Table", "Vcf"), "gpuscan.io.source_kinds"),
-    "GpuscanError": "gpuscan.errors",
+    **dict.fromkeys(("Bfile", "Pfile", "Table", "Vcf"), "gpuscan.options.formats"),
+    "GpuscanError": "gpuscan.runtime.errors",
     "IgentResult": "gpuscan.methods.igent",
     "MdrModel": "gpuscan.methods.mdr_model",
     "MdrResult": "gpuscan.methods.mdr_result",
     "PairResult": "gpuscan.methods.pair",
     "ScanResult": "gpuscan.methods.scan",
-    "read_results": "gpuscan.io.results",
+    "read_results": "gpuscan.io.outputs.results",
 }
 __all__ = ["__version__", *_MODULE_OF]
 

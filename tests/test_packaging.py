@@ -1,9 +1,8 @@
 """The project file against the source tree."""
 
 import tomllib
-from pathlib import Path
 
-CHECKOUT = Path(__file__).parents[1]
+from support.paths import CHECKOUT
 
 
 def test_every_folder_of_modules_is_shipped():

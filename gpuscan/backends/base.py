@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, MISSING
+from gpuscan.stats.calls import HET, HOM_A1, HOM_A2, MISSING
 
 if TYPE_CHECKING:
-    from gpuscan.cohort import Cohort, Trait
-    from gpuscan.stats import Critical, Tables
+    from gpuscan.cohort.load import Cohort
+    from gpuscan.cohort.trait import Trait
+    from gpuscan.stats.critical import Critical
+    from gpuscan.stats.tables import Tables
 
 GENOTYPE_CODES = (HOM_A1, HET, HOM_A2)
 

@@ -15,13 +15,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.backends.cpu.plan import aligned_zeros
-from gpuscan.backends.layout import PADDING, Integers
-from gpuscan.errors import InputError
-from gpuscan.jit import jit
-from gpuscan.resources import format_bytes, free_memory
-from gpuscan.stats.combinations import ADJUSTED_GAIN, GAIN, GMDR, MDR, QMDR, Codes, Members, Objective
-from gpuscan.stats.tables import GENOTYPES, Floats
+from gpuscan.backends.layout import PADDING
+from gpuscan.runtime.arrays import Bits, Floats, Integers, aligned_zeros
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.jit import jit
+from gpuscan.runtime.resources import format_bytes, free_memory
+from gpuscan.stats.calls import AlleleCounts
+from gpuscan.stats.combinations import ADJUSTED_GAIN, GAIN, GMDR, MDR, QMDR, Members, Objective
+from gpuscan.stats.tables import GENOTYPES
 
 if TYPE_CHECKING:
     from gpuscan.backends.base import Backend
@@ -31,7 +32,6 @@ SQUARES_MARGIN = 1e-5
 CANCELLATION = 1e-12
 """The share of a sum of squares by which the sum less one group's may be off."""
 
-Bits = NDArray[np.uint32]
 Bounds = NDArray[np.float32]
 
 _ALWAYS_ROOM = 2**24
@@ -69,7 +69,7 @@ class GroupLayout(NamedTuple):
     null_deviance: Bounds
 
 
-class Columns(NamedTuple):
+class PackedSnps(NamedTuple):
     """All SNPs, packed."""
 
     planes: Bits
@@ -111,7 +111,7 @@ def unbounded(members: NDArray[Any], n_lists: int) -> Suspects:
 
 
 def open_screen(
-    backend: Backend, objective: Objective, n_snps: int, chunks: Iterable[Codes]
+    backend: Backend, objective: Objective, n_snps: int, chunks: Iterable[AlleleCounts]
 ) -> CombinationScreen:
     """Pack the SNPs, which come in chunks of whole tiles but for the last."""
     if backend.name == "numpy":
@@ -158,7 +158,7 @@ def arrange(objective: Objective) -> GroupLayout:
     )
 
 
-def pack_columns(layout: GroupLayout, n_snps: int, chunks: Iterable[Codes]) -> Columns:
+def pack_columns(layout: GroupLayout, n_snps: int, chunks: Iterable[AlleleCounts]) -> PackedSnps:
     """Turn calls into planes in the layout's order."""
     shape = (-(-n_snps // TILE_SNPS), GENOTYPES, len(layout.samples) // 32, TILE_SNPS)
     needed = 4 * math.prod(shape)
@@ -173,11 +173,11 @@ def pack_columns(layout: GroupLayout, n_snps: int, chunks: Iterable[Codes]) -> C
     for codes in chunks:
         _pack_chunk(codes, layout, planes[tile:], missing_squares[tile:])
         tile, complete = tile + len(codes) // TILE_SNPS, complete and bool(codes.min() >= 0)
-    return Columns(planes, missing_squares, complete)
+    return PackedSnps(planes, missing_squares, complete)
 
 
 @jit
-def _pack_chunk(codes: Codes, layout: GroupLayout, planes: Bits, missing_squares: Bounds) -> None:
+def _pack_chunk(codes: AlleleCounts, layout: GroupLayout, planes: Bits, missing_squares: Bounds) -> None:
     n_groups = len(layout.group_ends)
     lost = np.zeros(n_groups + 1)
     for snp in range(len(codes)):

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuscan.backends.base import Area, Backend, Counter, Pairs
-from gpuscan.backends.layout import Integers
+from gpuscan.runtime.arrays import Integers
 
 if TYPE_CHECKING:
-    from gpuscan.cohort import Trait
-    from gpuscan.stats import Critical
+    from gpuscan.cohort.trait import Trait
+    from gpuscan.stats.critical import Critical
 
 
 class FoldScreen:

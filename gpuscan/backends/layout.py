@@ -19,17 +19,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuscan.backends.model import Model
+from gpuscan.runtime.arrays import Integers
 
 if TYPE_CHECKING:
-    from gpuscan.cohort import Trait
+    from gpuscan.cohort.trait import Trait
 
 PADDING = -1
 _EXTREMES = 3
 _FLOAT32_STEPS = 3e-7
 _RADICES = (2, 3, 4, 5, 6, 7, 9, 11, 13, 17, 23, 31, 45)
 _MAX_LOW_DIGITS = 7
-
-Integers = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -122,10 +121,10 @@ def plan_layout(trait: Trait, costs: Costs) -> Layout:
     everyone = np.arange(len(values))
     segments = [segment for digit in others for segment in _segments(digit, everyone) if segment[0] != 0]
     first_counted = len(segments)
-    segments += _segments(counted, everyone[trait.upper] if trait.binary else everyone)
+    segments += _segments(counted, everyone[trait.is_case] if trait.binary else everyone)
     first_control = len(segments)
     if trait.binary:
-        segments += _segments(counted, everyone[~trait.upper])
+        segments += _segments(counted, everyone[~trait.is_case])
     padded = [
         np.pad(members, (0, -len(members) % costs.granule), constant_values=PADDING)
         for _, members in segments

@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gpuscan.cohort import Trait
+    from gpuscan.cohort.trait import Trait
 
 
 class Model(IntEnum):

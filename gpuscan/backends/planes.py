@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuscan.backends.base import Area, Counter, Pairs
-from gpuscan.backends.layout import PADDING, Costs, Integers, Layout, plan_layout
+from gpuscan.backends.layout import PADDING, Costs, Layout, plan_layout
 from gpuscan.backends.model import Model
 from gpuscan.backends.records import (
     COUNT,
@@ -26,12 +26,14 @@ from gpuscan.backends.records import (
     screen_totals,
     snp_totals,
 )
-from gpuscan.backends.screen import limits_for
-from gpuscan.errors import InputError
-from gpuscan.stats import Critical, Tables
+from gpuscan.runtime.arrays import Integers
+from gpuscan.runtime.errors import InputError
+from gpuscan.stats.bounds.screen import limits_for
+from gpuscan.stats.critical import Critical
+from gpuscan.stats.tables import Tables
 
 if TYPE_CHECKING:
-    from gpuscan.cohort import Trait
+    from gpuscan.cohort.trait import Trait
 
 MAX_SAMPLES = 2**24
 """The screen holds counts in float32."""
@@ -85,10 +87,10 @@ class PlaneCounter(Counter[Planes]):
         values = np.rint(layout.values / self._unit).astype(np.int64)
         squares, self._square_units = _two_limbs(np.square(layout.values))
         self._all_squares = squares.sum(axis=0)
-        self._grand_totals = np.array([len(values), trait.upper.sum(), values.sum()])
+        self._grand_totals = np.array([len(values), trait.is_case.sum(), values.sum()])
         self._rounded_grand_totals = np.array([*self._grand_totals[:SUM], layout.rounded.sum()])
         self._weights = Weights(
-            self._to_device(np.packbits(layout.arrange(trait.upper), bitorder="little").view(np.uint32)),
+            self._to_device(np.packbits(layout.arrange(trait.is_case), bitorder="little").view(np.uint32)),
             self._to_device(layout.arrange(values)),
             self._to_device(np.stack([layout.arrange(limb) for limb in squares.T], axis=1)),
         )

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuscan.backends.base import Pairs
-from gpuscan.backends.layout import Integers
-from gpuscan.backends.screen.table import fill_table
-from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, MISSING
-from gpuscan.jit import jit
+from gpuscan.runtime.arrays import Integers
+from gpuscan.runtime.jit import jit
+from gpuscan.stats.bounds.table import fill_table
+from gpuscan.stats.calls import HET, HOM_A1, HOM_A2, MISSING
 
 COUNT, UPPER, SUM = range(3)
 TOTALS_WORDS = 20

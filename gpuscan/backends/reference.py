@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuscan.backends.base import GENOTYPE_CODES, Area, Backend, Counter, Pairs
-from gpuscan.stats import Critical, Tables
+from gpuscan.stats.critical import Critical
+from gpuscan.stats.tables import Tables
 
 if TYPE_CHECKING:
-    from gpuscan.cohort import Cohort, Trait
+    from gpuscan.cohort.load import Cohort
+    from gpuscan.cohort.trait import Trait
 
-Codes = NDArray[np.uint8]
 
-
-class NumpyCounter(Counter[Codes]):
+class NumpyCounter(Counter[NDArray[np.uint8]]):
     """Holds a block as one .bed code per variant and sample."""
 
     def __init__(self, sample_index: NDArray[np.int64], trait: Trait, capacity: int) -> None:
@@ -33,14 +33,16 @@ class NumpyCounter(Counter[Codes]):
         indicators, products = 3 * block_size * len(self._sample_index), 9 * block_size**2
         return 8 * (4 * indicators + 2 * products)
 
-    def pack(self, calls: NDArray[np.uint8], genotype_counts: NDArray[np.integer]) -> Codes:
+    def pack(self, calls: NDArray[np.uint8], genotype_counts: NDArray[np.integer]) -> NDArray[np.uint8]:
         byte, slot = np.divmod(self._sample_index, 4)
         return np.asarray(calls[:, byte] >> (2 * slot).astype(np.uint8) & 3, np.uint8)
 
-    def screen(self, rows: Codes, columns: Codes, area: Area, critical: Critical) -> Pairs | None:
+    def screen(
+        self, rows: NDArray[np.uint8], columns: NDArray[np.uint8], area: Area, critical: Critical
+    ) -> Pairs | None:
         return area.pairs() if area.size <= self._capacity else None
 
-    def tables(self, rows: Codes, columns: Codes, pairs: Pairs) -> Tables:
+    def tables(self, rows: NDArray[np.uint8], columns: NDArray[np.uint8], pairs: Pairs) -> Tables:
         left, first = _indicators(rows, pairs[:, 0])
         right, second = _indicators(columns, pairs[:, 1])
 
@@ -48,7 +50,7 @@ class NumpyCounter(Counter[Codes]):
             return np.tensordot(left * weights, right, axes=(2, 2))[first, :, second, :]
 
         counts = cell_sums(1.0).astype(np.int32)
-        upper = cell_sums(self._trait.upper).astype(np.int32)
+        upper = cell_sums(self._trait.is_case).astype(np.int32)
         if self._trait.binary:
             expected = self._trait.expected
             return Tables(counts, upper, expected=None if expected is None else cell_sums(expected))
@@ -56,7 +58,9 @@ class NumpyCounter(Counter[Codes]):
         return Tables(counts, upper, cell_sums(centred), cell_sums(centred**2).sum(axis=(1, 2)))
 
 
-def _indicators(codes: Codes, variants: NDArray[np.int32]) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+def _indicators(
+    codes: NDArray[np.uint8], variants: NDArray[np.int32]
+) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
     """The (distinct variants, 3, samples) genotype indicators, and where each of `variants` is in them."""
     distinct, place = np.unique(variants, return_inverse=True)
     return (codes[distinct, None, :] == np.array(GENOTYPE_CODES)[:, None]).astype(np.float64), place

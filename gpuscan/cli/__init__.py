@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import gpuscan
 from gpuscan.cli.parser import build_parser
 from gpuscan.cli.terminal import log_on_terminal
-from gpuscan.errors import GpuscanError
+from gpuscan.runtime.errors import GpuscanError
 
 EXIT_REFUSED = 1
 EXIT_INTERRUPTED = 130

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from gpuscan.io.source_kinds import Bfile, Pfile, Table, Vcf
-from gpuscan.options import ComputeOptions
-from gpuscan.scale_options import PartOptions, ScaleOptions
+from gpuscan.options.computing import ComputeOptions
+from gpuscan.options.formats import Bfile, Pfile, Table, Vcf
+from gpuscan.options.scale import PartOptions, ScaleOptions
 
 
 @dataclass(frozen=True)

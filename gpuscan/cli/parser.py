@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import gpuscan
 from gpuscan.cli.command import Command, PathFlag
 from gpuscan.cli.commands import COMMANDS
-from gpuscan.input_options import flag_of
+from gpuscan.options.inputs import flag_of
 
 EXIT_USAGE = 2
 _CONVERTERS = {"int": int, "float": float, "str": str}

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gpuscan.run_record import log_line
+from gpuscan.runtime.log import log, log_line
 
 
 class _TerminalHandler(logging.Handler):
@@ -27,7 +27,6 @@ class _TerminalHandler(logging.Handler):
 
 @contextmanager
 def log_on_terminal() -> Iterator[None]:
-    log = logging.getLogger("gpuscan")
     handler, own_level = _TerminalHandler(), log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)

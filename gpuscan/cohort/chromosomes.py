@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import logging
 import re
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpuscan.errors import InputError
 from gpuscan.io.genotypes import Genotypes
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log
 
 UNPLACED = "0"
 """The chromosome of SNPs whose place is unknown."""
 
-log = logging.getLogger("gpuscan")
 
 # How far each name's number lies past the last autosome. XY, the pseudo-autosomal region, is diploid.
 _OFFSETS = {"X": 1, "Y": 2, "XY": 3, "PAR1": 3, "PAR2": 3, "MT": 4, "M": 4}

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 from gpuscan.cohort.columns import NAMES_SHOWN, Column, Columns, open_columns, own_trait
-from gpuscan.errors import InputError
-from gpuscan.input_options import InputOptions, is_path
 from gpuscan.io.genotypes import Genotypes
-
-log = logging.getLogger("gpuscan")
+from gpuscan.options.inputs import InputOptions, is_path
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log
 
 
 @dataclass(frozen=True)

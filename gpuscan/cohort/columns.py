@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,12 +12,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpuscan.cohort.matching import UNMATCHED, match_ids, match_table, no_match
-from gpuscan.errors import InputError
 from gpuscan.io.genotypes import Genotypes
-from gpuscan.io.table import ID_NAMES, SampleTable, column_name
-from gpuscan.io.text import TEXT, Texts
-
-log = logging.getLogger("gpuscan")
+from gpuscan.io.tables.samples import ID_NAMES, SampleTable, column_name
+from gpuscan.io.tables.text import TEXT, Texts
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log
 
 NAMES_SHOWN = 40
 

@@ -9,8 +9,9 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, MISSING, Genotypes, chosen_calls, packed_width
-from gpuscan.jit import intrinsic, jit, popcount
+from gpuscan.io.genotypes import Genotypes
+from gpuscan.runtime.jit import intrinsic, jit, popcount
+from gpuscan.stats.calls import HET, HOM_A1, HOM_A2, MISSING, chosen_calls, packed_width
 
 _CHUNK_BYTES = 8 << 20
 

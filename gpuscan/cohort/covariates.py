@@ -8,14 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.cohort.cells import Variable, decode, refuse_if_empty
 from gpuscan.cohort.columns import Column
+from gpuscan.cohort.parse_values import Variable, decode, refuse_if_empty
 from gpuscan.cohort.selection import Selection
 from gpuscan.cohort.trait import Trait
-from gpuscan.errors import InputError
-from gpuscan.stats.adjustment import PROBABILITY_MARGIN, REDUNDANT, orthonormal_basis
-
-log = logging.getLogger("gpuscan")
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log
+from gpuscan.stats.regression.covariates import PROBABILITY_MARGIN, REDUNDANT, orthonormal_basis
 
 MAX_CATEGORIES = 500
 _NAMES_SHOWN = 15

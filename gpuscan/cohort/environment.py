@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import logging
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.cohort.cells import Variable, are_class_codes, decode, refuse_if_empty
 from gpuscan.cohort.columns import Column
 from gpuscan.cohort.covariates import categories
-from gpuscan.errors import InputError
-from gpuscan.input_options import DEFAULT_ENV_BINS
-
-log = logging.getLogger("gpuscan")
+from gpuscan.cohort.parse_values import Variable, are_class_codes, decode, refuse_if_empty
+from gpuscan.options.inputs import DEFAULT_ENV_BINS
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log
 
 
 def decode_environment(column: Column, missing_code: str | None) -> Variable:

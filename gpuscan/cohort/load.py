@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,20 +10,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from gpuscan.cohort.cells import Variable
 from gpuscan.cohort.column_choice import read_columns
 from gpuscan.cohort.covariates import adjust_trait, decode_covariate
 from gpuscan.cohort.environment import decode_environment, environment_levels
 from gpuscan.cohort.matching import listed_samples
+from gpuscan.cohort.parse_values import Variable
 from gpuscan.cohort.selection import Selection
 from gpuscan.cohort.trait import Trait, prepare_trait
 from gpuscan.cohort.trait_coding import decode_trait
 from gpuscan.cohort.variants import find_variants, select_variants
-from gpuscan.input_options import EnvironmentOptions, InputOptions
-from gpuscan.io.genotypes import Genotypes, count_a1
-from gpuscan.io.sources import open_genotypes
-
-log = logging.getLogger("gpuscan")
+from gpuscan.io.genotypes import Genotypes
+from gpuscan.io.genotypes.sources import open_genotypes
+from gpuscan.options.inputs import EnvironmentOptions, InputOptions
+from gpuscan.runtime.log import log
+from gpuscan.stats.calls import count_a1
 
 _UNSET: Any = None
 
@@ -57,7 +56,7 @@ class Cohort:
     def n_variants(self) -> int:
         return len(self.variant_index)
 
-    def calls(self, positions: NDArray[np.int64]) -> NDArray[np.uint8]:
+    def packed_calls(self, positions: NDArray[np.int64]) -> NDArray[np.uint8]:
         """Packed calls at ascending positions among the kept variants, for all of the source's samples."""
         return self.genotypes.read(self.variant_index[positions])
 
@@ -65,7 +64,7 @@ class Cohort:
         """CHR, POS and SNP for positions among the kept variants; A1 and A2 too if asked for."""
         return self.genotypes.describe(self.variant_index[np.asarray(indices, np.int64)], alleles=alleles)
 
-    def codes(self, indices: ArrayLike) -> NDArray[np.int8]:
+    def allele_counts(self, indices: ArrayLike) -> NDArray[np.int8]:
         """A1 counts [len(indices), n] of the analysed samples, -1 for missing, for positions in any order."""
         rows, order = np.unique(self.variant_index[np.asarray(indices, np.int64)], return_inverse=True)
         counts = count_a1(self.genotypes.read(rows)[order], self.genotypes.n_samples)
@@ -118,7 +117,7 @@ def load_cohort(
 
     # Association itself distorts Hardy-Weinberg proportions in cases, but not in half of a median split.
     has_controls = trait.binary and options.transform != "median"
-    hwe_samples = sample_index[~trait.upper] if has_controls else sample_index
+    hwe_samples = sample_index[~trait.is_case] if has_controls else sample_index
     variants = Selection("SNPs", source.n_variants, source.variant_source)
     if snps is not None:
         variants.index = np.flatnonzero(source.variants["SNP"].isin(snps))

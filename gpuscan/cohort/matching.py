@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Callable
 
@@ -10,12 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpuscan.errors import InputError
 from gpuscan.io.genotypes import Genotypes
-from gpuscan.io.table import SampleTable, TableRows
-from gpuscan.io.text import TEXT, Texts
-
-log = logging.getLogger("gpuscan")
+from gpuscan.io.tables.samples import SampleTable, TableRows
+from gpuscan.io.tables.text import TEXT, Texts
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log
 
 UNMATCHED = -1
 _AMBIGUOUS = -2

@@ -7,9 +7,8 @@ import logging
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.errors import InputError
-
-log = logging.getLogger("gpuscan")
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log
 
 
 class Selection:

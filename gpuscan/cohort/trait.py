@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,13 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from gpuscan.cohort.cells import Variable
-from gpuscan.errors import InputError
-from gpuscan.input_options import InputOptions
-from gpuscan.stats.adjustment import linear_residuals, logistic_probabilities
-
-log = logging.getLogger("gpuscan")
-
+from gpuscan.cohort.parse_values import Variable
+from gpuscan.options.inputs import InputOptions
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log
+from gpuscan.stats.regression.covariates import linear_residuals, logistic_probabilities
 
 MAX_CLASSES = 32
 _UNSET: Any = None
@@ -29,15 +26,15 @@ class Trait:
     name: str
     binary: bool
     values: NDArray[np.float64]  # 0 or 1 when binary; else transformed, and less the covariates' fit
-    upper: NDArray[np.bool_]  # a case, or above the raw trait's median
+    is_case: NDArray[np.bool_]  # a case, or above the raw trait's median
     raw: NDArray[np.float64] = _UNSET  # before any transform; by default `values`
     unadjusted: NDArray[np.float64] = _UNSET  # transformed, before covariates; by default `values`
     expected: NDArray[np.float64] | None = None  # binary with covariates: the fitted probabilities
-    classes: NDArray[np.int64] = _UNSET  # IG's class, from 0; by default `upper`
+    classes: NDArray[np.int64] = _UNSET  # IG's class, from 0; by default `is_case`
     class_labels: tuple[str, ...] = ()  # only for a categorical trait, whose `values` are its classes
 
     def __post_init__(self) -> None:
-        defaults = {"raw": self.values, "unadjusted": self.values, "classes": self.upper.astype(np.int64)}
+        defaults = {"raw": self.values, "unadjusted": self.values, "classes": self.is_case.astype(np.int64)}
         for name, default in defaults.items():
             if getattr(self, name) is _UNSET:
                 object.__setattr__(self, name, default)

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.cohort.cells import Variable, are_class_codes, decode, refuse_if_empty
 from gpuscan.cohort.columns import Column
-from gpuscan.errors import InputError
-from gpuscan.input_options import InputOptions
-
-log = logging.getLogger("gpuscan")
+from gpuscan.cohort.parse_values import Variable, are_class_codes, decode, refuse_if_empty
+from gpuscan.options.inputs import InputOptions
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log
 
 _CASE_WORDS = frozenset({"case", "affected", "yes", "true"})
 _CONTROL_WORDS = frozenset({"control", "unaffected", "no", "false"})
@@ -65,14 +63,14 @@ def _check_classes(trait: Variable, column: Column, classes_allowed: bool) -> No
     known = _CASE_WORDS | _CONTROL_WORDS
     oddest = min(range(len(sizes)), key=lambda place: (sizes[place], trait.labels[place] in known))
     sample = int(np.argmax(trait.values == oddest))
-    mend = (
+    remedy = (
         "No other sample has it. Correct it, or give --trait-type categorical if it is a class."
         if classes_allowed
         else "A trait needs plain numbers or two labels, such as case and control; only igent takes more."
     )
     raise InputError(
         f"{column.place(sample)}: {column.cells[sample]!r} is one of {len(sizes)} different texts in "
-        f"{column.name}. {mend}"
+        f"{column.name}. {remedy}"
     )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Iterable
 
@@ -11,15 +10,15 @@ from numpy.typing import NDArray
 
 from gpuscan.cohort.chromosomes import Chromosomes
 from gpuscan.cohort.counting import count_genotypes
-from gpuscan.cohort.hardy_weinberg import hardy_weinberg_p
 from gpuscan.cohort.selection import Selection
-from gpuscan.errors import InputError
-from gpuscan.input_options import InputOptions
-from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, MISSING, Genotypes
-from gpuscan.io.table import read_words
-from gpuscan.io.text import TEXT
-
-log = logging.getLogger("gpuscan")
+from gpuscan.io.genotypes import Genotypes
+from gpuscan.io.tables.samples import read_words
+from gpuscan.io.tables.text import TEXT
+from gpuscan.options.inputs import InputOptions
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log
+from gpuscan.stats.calls import HET, HOM_A1, HOM_A2, MISSING
+from gpuscan.stats.hardy_weinberg import hardy_weinberg_p
 
 
 def select_variants(

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
-from gpuscan.engine.crew import Crew
+from gpuscan.engine.executor import Executor
 from gpuscan.engine.job import WHOLE, Job, Share
+from gpuscan.engine.memory import RESERVE, choose_partition
 from gpuscan.engine.runner import Ended, Runner, plan_share
-from gpuscan.engine.sizing import RESERVE, choose_cut
-from gpuscan.resources import format_bytes, used_memory
-
-log = logging.getLogger("gpuscan")
+from gpuscan.runtime.log import log
+from gpuscan.runtime.resources import format_bytes, used_memory
 
 
 class Estimate(NamedTuple):
@@ -23,22 +21,22 @@ class Estimate(NamedTuple):
     """The blocks and the memory, for people."""
 
 
-def estimate(crew: Crew, jobs: Sequence[Job[Any]], share: Share, block_size: int | None) -> Estimate:
+def estimate(executor: Executor, jobs: Sequence[Job[Any]], share: Share, block_size: int | None) -> Estimate:
     """Judge a series of jobs by its first."""
     job = jobs[0]
-    room, processes = crew.open(job)
-    crew.release()
-    cut = choose_cut(room, room.threads * processes, block_size)._replace(share=share)
-    room, plan = room.fitted(cut.block_size), plan_share(job, cut)
-    needs, work = room.needs, plan.total_work() * len(jobs)
-    # Threads that feed one GPU share its speed.
-    speed = needs.rate and needs.rate * processes * (room.threads if needs.device_bytes is None else 1)
+    budget, processes = executor.open(job)
+    executor.release()
+    cut = choose_partition(budget, budget.threads * processes, block_size)._replace(share=share)
+    budget, plan = budget.fitted(cut.block_size), plan_share(job, cut)
+    needs, work = budget.needs, plan.total_work() * len(jobs)
+    # ThreadExecutor that feed one GPU share its speed.
+    speed = needs.rate and needs.rate * processes * (budget.threads if needs.device_bytes is None else 1)
 
     size = max(map(len, plan.blocks), default=0)
     everything = sum(map(len, plan.blocks)) * needs.variant_bytes
-    held = min(everything, room.capacity(cut.block_size) * cut.block_size * needs.variant_bytes)
-    working = held + room.working_bytes(size)
-    host = used_memory() + RESERVE + job.list_bytes() + room.reading_bytes(size)
+    held = min(everything, budget.capacity(cut.block_size) * cut.block_size * needs.variant_bytes)
+    working = held + budget.working_bytes(size)
+    host = used_memory() + RESERVE + job.list_bytes() + budget.reading_bytes(size)
     if needs.device_bytes is None:
         memory = f"{format_bytes(host + working)} of memory"
     else:
@@ -65,8 +63,8 @@ class DryRunner(Runner):
     def run_shared(self, *series: Sequence[Job[Any]]) -> NoReturn:
         times = []
         for jobs in filter(len, series):
-            crew = self.choose_crew(jobs, self.share) if self.choose_crew else self.crew
-            work, seconds, layout = estimate(crew, jobs, self.share, self.block_size)
+            executor = self.choose_executor(jobs, self.share) if self.choose_executor else self.executor
+            work, seconds, layout = estimate(executor, jobs, self.share, self.block_size)
             log.info("%s: %s %s in %s.", jobs[0].title, f"{work:,}", jobs[0].unit, layout)
             times.append(seconds)
         known = [seconds for seconds in times if seconds is not None]

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     from gpuscan.backends.base import Backend
-    from gpuscan.engine.ranking import Hits, Ranking
+    from gpuscan.engine.reducers import Ranking
+    from gpuscan.runtime.arrays import Rows
 
 Tool = TypeVar("Tool")
 
@@ -56,7 +57,7 @@ class Plan:
         return sum(task.work for task in self.tasks) if self.work is None else self.work
 
 
-class Cut(NamedTuple):
+class Partition(NamedTuple):
     """How finely to cut a job."""
 
     block_size: int
@@ -78,7 +79,7 @@ def share_of(works: NDArray[Any], share: Share) -> range:
 
 
 @dataclass(frozen=True)
-class Needs:
+class Requirements:
     """What a job's tool takes, on the machine where it was opened."""
 
     block_size: int
@@ -97,10 +98,10 @@ class Needs:
     """Roughly the work done in a second by a thread, or by the GPU that the threads share."""
 
 
-class Found(NamedTuple):
+class TaskResult(NamedTuple):
     """The result of a task, or of a whole job."""
 
-    lists: tuple[Hits, ...]
+    lists: tuple[Rows, ...]
     """The rows for each ranking. A job's are best first; a task's are in any order."""
     refined: int = 0
     """How many candidates passed a screen and were scored exactly."""
@@ -129,11 +130,11 @@ class Job(ABC, Generic[Tool]):
         """Make what all tasks share, such as a counter: once in each process. It is never pickled."""
 
     @abstractmethod
-    def needs(self, tool: Tool) -> Needs:
+    def needs(self, tool: Tool) -> Requirements:
         """The memory that the tool takes, and its speed."""
 
     @abstractmethod
-    def plan(self, cut: Cut) -> Plan:
+    def plan(self, cut: Partition) -> Plan:
         """Cut the job into tasks, always in the same way for the same cut."""
 
     @abstractmethod
@@ -141,7 +142,7 @@ class Job(ABC, Generic[Tool]):
         """Read and pack one block. It is kept while there is room."""
 
     @abstractmethod
-    def run(self, tool: Tool, task: Task, blocks: Sequence[Any], cutoffs: Cutoffs) -> Found:
+    def run(self, tool: Tool, task: Task, blocks: Sequence[Any], cutoffs: Cutoffs) -> TaskResult:
         """For each ranking, at least the task's best `limit` rows of those at or above the cutoff.
 
         It is called from several threads at once, and perhaps more than once for a task.

@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpuscan.cohort import Cohort
 from gpuscan.cohort.chromosomes import UNPLACED
-from gpuscan.followup.batches import Positions, batches_of, distinct, pairs_of, spread
+from gpuscan.cohort.load import Cohort
+from gpuscan.followup.batches import batches_of, pairs_of
 from gpuscan.followup.snps import TINY_CELL, bonferroni_log10p, frequencies, own_tests
-from gpuscan.stats import SCORE_DTYPE
+from gpuscan.runtime.arrays import Floats, Positions, distinct
+from gpuscan.runtime.threads import thread_map
 from gpuscan.stats.cell_sums import SIZE, SQUARES, SUM, add_rows
-from gpuscan.stats.refit import NOTES, REFIT_DTYPE, Refitter
-from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats
+from gpuscan.stats.regression.refit import NOTES, REFIT_DTYPE, Refitter
+from gpuscan.stats.scores import SCORE_DTYPE
+from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS
 
 CLOSE_BP = 1_000_000
 CORRELATED_R2 = 0.1
@@ -48,7 +50,7 @@ def fit_pairs(cohort: Cohort, pairs: Positions, threads: int) -> NDArray[np.void
 
     def fit(batch: Positions) -> NDArray[np.void]:
         snps, places = distinct(batch)
-        calls = cohort.calls(snps)
+        calls = cohort.packed_calls(snps)
         sums = refitter.summer.of_pairs(calls, places)
         fits = np.empty(len(batch), FIT_DTYPE)
         fits[list(REFIT_DTYPE.names or ())] = refitter.fit(calls, places, sums)
@@ -56,7 +58,7 @@ def fit_pairs(cohort: Cohort, pairs: Positions, threads: int) -> NDArray[np.void
         return fits
 
     batches = batches_of(pairs[firsts], cohort, calls=_BATCH_CALLS // (1 + cohort.covariates.shape[1]))
-    fits: NDArray[np.void] = np.concatenate(spread(fit, batches, threads))[repeats]
+    fits: NDArray[np.void] = np.concatenate(thread_map(fit, batches, threads))[repeats]
     return fits
 
 

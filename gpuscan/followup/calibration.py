@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from gpuscan.backends.base import Backend
-from gpuscan.cohort import Cohort
-from gpuscan.engine import PairScope
-from gpuscan.engine.blocks import useful_threads
-from gpuscan.followup.batches import Positions, spread
-from gpuscan.followup.listed import score_pairs
-from gpuscan.stats.tables import Floats
+from gpuscan.cohort.load import Cohort
+from gpuscan.runtime.arrays import Floats, Positions
+from gpuscan.runtime.threads import thread_map
+from gpuscan.searches.blocks import useful_threads
+from gpuscan.searches.listed_pairs import score_pairs
+from gpuscan.searches.scope import PairScope
 from gpuscan.stats.tails import chi2_at
 
 # The sample is of rectangles of random SNPs, so that few SNPs have to be packed for many pairs.
@@ -30,7 +30,7 @@ def calibration(
         return np.asarray(score_pairs(cohort, counter, pairs, min_n=min_n)["INT_LOG10P"])
 
     batches = _random_pairs(cohort.n_variants, scope, seed)
-    log10p = np.concatenate([[], *spread(score, batches, useful_threads(counter, threads))])
+    log10p = np.concatenate([[], *thread_map(score, batches, useful_threads(counter, threads))])
     return summarise_calibration(log10p[~np.isnan(log10p)])
 
 

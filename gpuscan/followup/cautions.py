@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuscan.cohort import Cohort
 from gpuscan.cohort.chromosomes import UNPLACED
-from gpuscan.followup.batches import Positions
+from gpuscan.cohort.load import Cohort
 from gpuscan.followup.overview import TOP_PAIRS
 from gpuscan.followup.snps import TINY_CELL, bonferroni_log10p, own_tests
+from gpuscan.runtime.arrays import Positions
 
 LOW_INFLATION, HIGH_INFLATION = 0.8, 1.1
 NEARBY_MB = 10

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpuscan.cohort import Cohort
-from gpuscan.engine.ranking import sort_key
-from gpuscan.followup.batches import Positions, batches_of, distinct, spread
-from gpuscan.io.genotypes import chosen_calls
+from gpuscan.cohort.load import Cohort
+from gpuscan.engine.reducers import sort_key
+from gpuscan.followup.batches import batches_of
+from gpuscan.runtime.arrays import Positions, distinct
+from gpuscan.runtime.threads import thread_map
+from gpuscan.stats.calls import chosen_calls
 from gpuscan.stats.clumping import Words, clump
 
 MAX_CLUMPED = 100_000
@@ -71,9 +73,9 @@ def _assign(
     words = np.empty((len(snps), len(used)), np.int64)
 
     def read(batch: Positions) -> None:
-        words[batch] = _as_words(cohort.calls(snps[batch])).take(used, axis=1)
+        words[batch] = _as_words(cohort.packed_calls(snps[batch])).take(used, axis=1)
 
-    spread(read, batches_of(np.arange(len(snps)), cohort, calls=_BATCH_CALLS), threads)
+    thread_map(read, batches_of(np.arange(len(snps)), cohort, calls=_BATCH_CALLS), threads)
     lead = np.full(len(snps), -1)
 
     def clump_chromosome(members: Positions) -> None:
@@ -81,7 +83,7 @@ def _assign(
         clump(words, chosen[used], members, position[members], turns, float(window_bp), float(least_r2), lead)
 
     along = np.lexsort((position, chromosome))
-    spread(
+    thread_map(
         clump_chromosome,
         np.split(along, np.searchsorted(chromosome[along], np.arange(1, len(names)))),
         threads,

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuscan.cohort import Cohort
 from gpuscan.cohort.chromosomes import UNPLACED
-from gpuscan.followup.batches import Positions, distinct
+from gpuscan.cohort.load import Cohort
 from gpuscan.followup.loci import MAX_CLUMPED
 from gpuscan.followup.snps import TINY_CELL
+from gpuscan.runtime.arrays import Floats, Positions, distinct
 from gpuscan.stats.cell_sums import CellSummer
-from gpuscan.stats.tables import GENOTYPES, Floats
+from gpuscan.stats.tables import GENOTYPES
 
 TOP_PAIRS = 12
 
@@ -50,7 +50,7 @@ def cell_tables(cohort: Cohort, pairs: Positions, *, least_cell: int = TINY_CELL
     trait = cohort.trait
     centre = 0.0 if trait.binary else float(trait.values.mean())
     summer = CellSummer(trait.values - centre, cohort.sample_index, cohort.genotypes.n_samples)
-    sums = summer.of_pairs(cohort.calls(snps), places).reshape(-1, GENOTYPES, GENOTYPES, 3)
+    sums = summer.of_pairs(cohort.packed_calls(snps), places).reshape(-1, GENOTYPES, GENOTYPES, 3)
     counts, totals, squares = np.moveaxis(sums, -1, 0)
     n = np.where(counts >= max(least_cell, 1), counts, np.nan)
     means = totals / n

@@ -6,15 +6,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpuscan.cohort import Cohort
-from gpuscan.cohort.hardy_weinberg import hardy_weinberg_p
-from gpuscan.errors import InputError
-from gpuscan.followup.batches import Positions, batches_of, spread
-from gpuscan.io.genotypes import HET, HOM_A1, MISSING
-from gpuscan.stats import Tables, score_tables
-from gpuscan.stats.cell_sums import CODE_OF_COPIES, SIZE, SQUARES, SUM, CellSummer, add_rows
-from gpuscan.stats.joint import RESIDUAL_FLOOR
-from gpuscan.stats.tables import GENOTYPES, Floats
+from gpuscan.cohort.load import Cohort
+from gpuscan.followup.batches import batches_of
+from gpuscan.runtime.arrays import Floats, Positions
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.threads import thread_map
+from gpuscan.stats.association import RESIDUAL_FLOOR
+from gpuscan.stats.calls import CODE_OF_COPIES, HET, HOM_A1, MISSING
+from gpuscan.stats.cell_sums import SIZE, SQUARES, SUM, CellSummer, add_rows
+from gpuscan.stats.hardy_weinberg import hardy_weinberg_p
+from gpuscan.stats.scores import score_tables
+from gpuscan.stats.tables import GENOTYPES, Tables
 from gpuscan.stats.tails import chi2_log10p, ratio_log10p
 
 FAMILY_WISE_ALPHA = 0.05
@@ -46,7 +48,7 @@ def own_tests(cohort: Cohort, snps: Positions, threads: int) -> tuple[Floats, Fl
     kurtosis = float(np.mean(np.square(np.square(values / values.std()))))
 
     def test(batch: Positions) -> Floats:
-        calls = cohort.calls(batch)
+        calls = cohort.packed_calls(batch)
         sums = summer.of_snps(calls)
         if (sums[:, :, SIZE] != cohort.genotype_counts[batch][:, CODE_OF_COPIES]).any():
             raise InputError("The genotypes have changed since the scan read them. Repeat the scan.")
@@ -56,7 +58,7 @@ def own_tests(cohort: Cohort, snps: Positions, threads: int) -> tuple[Floats, Fl
         with np.errstate(divide="ignore", invalid="ignore"):  # the NaN of a SNP without a test runs through
             return _mean_and_variance_tests(sums, kurtosis)
 
-    own, variance = np.hstack(spread(test, batches_of(snps, cohort, calls=_BATCH_CALLS), threads))
+    own, variance = np.hstack(thread_map(test, batches_of(snps, cohort, calls=_BATCH_CALLS), threads))
     return own, variance
 
 
@@ -65,7 +67,7 @@ def snp_table(cohort: Cohort, hits: dict[str, Positions], threads: int) -> pd.Da
     snps = np.arange(cohort.n_variants)
     n, a1, maf = frequencies(cohort, snps)
     own, variance = own_tests(cohort, snps, threads)
-    hwe = spread(
+    hwe = thread_map(
         lambda batch: hardy_weinberg_p(cohort.genotype_counts[batch]),
         batches_of(snps, cohort, calls=_BATCH_CALLS),
         threads,

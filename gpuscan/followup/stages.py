@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpuscan.cohort import Cohort
-from gpuscan.engine import PairScope
-from gpuscan.engine.ranking import Hits
+from gpuscan.cohort.load import Cohort
 from gpuscan.followup import overview
 from gpuscan.followup.annotate import annotated_rows, fit_pairs
-from gpuscan.followup.batches import distinct, pairs_of
+from gpuscan.followup.batches import pairs_of
+from gpuscan.followup.cached_calls import holding
 from gpuscan.followup.calibration import calibration
 from gpuscan.followup.cautions import cautions
-from gpuscan.followup.extremes import NullMaxima
-from gpuscan.followup.held import holding
 from gpuscan.followup.loci import find_loci
-from gpuscan.followup.permutations import null_hypothesis
 from gpuscan.followup.snps import snp_table
-from gpuscan.input_options import InputOptions
-from gpuscan.scan_options import FollowUpOptions, ScanOptions
+from gpuscan.options.inputs import InputOptions
+from gpuscan.options.scan import FollowUpOptions, ScanOptions
+from gpuscan.runtime.arrays import Rows, distinct
+from gpuscan.searches.null_maxima import NullMaxima
+from gpuscan.searches.permutations import null_hypothesis
+from gpuscan.searches.scope import PairScope
 
 if TYPE_CHECKING:
     from gpuscan.methods.run import Run
@@ -38,7 +38,7 @@ class FollowUp(NamedTuple):
     make_snps: Callable[[], pd.DataFrame]
 
 
-def follow_up(run: Run, scope: PairScope, lists: tuple[Hits, ...], nulls: list[NullMaxima]) -> FollowUp:
+def follow_up(run: Run, scope: PairScope, lists: tuple[Rows, ...], nulls: list[NullMaxima]) -> FollowUp:
     """Add the follow-up's entries to the run's record, and return its tables."""
     cohort, threads, stage, record = run.cohort, run.threads, run.stopwatch.stage, run.record
     inputs, options = run.request.options(InputOptions), run.request.options(FollowUpOptions)

@@ -1,16 +1,15 @@
 """Simulate a cohort with one interacting pair, scan it, and show the pair found."""
 
-import logging
 import os
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from gpuscan.errors import GpuscanError
-from gpuscan.methods.scan import ScanResult, scan
+from gpuscan.methods.scan import scan
+from gpuscan.methods.scan_result import ScanResult
 from gpuscan.methods.simulate import simulate
-from gpuscan.options import ComputeOptions, build_group, refuse_unknown
-
-log = logging.getLogger("gpuscan")
+from gpuscan.options.computing import ComputeOptions, build_group, refuse_unknown
+from gpuscan.runtime.errors import GpuscanError
+from gpuscan.runtime.log import log
 
 
 def demo(*, out: str | os.PathLike[str] | None = None, **options: Any) -> ScanResult:

@@ -1,23 +1,22 @@
 """Which backends work on this machine, and why the others do not."""
 
-import logging
 import platform
 from dataclasses import dataclass
 
 import numpy as np
 from dask.system import cpu_count
 
-from gpuscan import __version__, engine
-from gpuscan.backends import BACKEND_NAMES, open_backend
 from gpuscan.backends.base import Backend
-from gpuscan.cohort import Cohort, load_cohort
-from gpuscan.errors import BackendError, GpuscanError
-from gpuscan.input_options import InputOptions
-from gpuscan.resources import format_bytes, free_memory
-from gpuscan.run_record import warnings_only
-from gpuscan.scan_options import ScanOptions
-
-log = logging.getLogger("gpuscan")
+from gpuscan.backends.registry import open_backend
+from gpuscan.cohort.load import Cohort, load_cohort
+from gpuscan.options.computing import BACKEND_NAMES
+from gpuscan.options.inputs import InputOptions
+from gpuscan.options.scan import ScanOptions
+from gpuscan.runtime.errors import BackendError, GpuscanError
+from gpuscan.runtime.log import log, warnings_only
+from gpuscan.runtime.resources import format_bytes, free_memory
+from gpuscan.runtime.version import __version__
+from gpuscan.searches.pairs import top_pairs
 
 _SAMPLES = 300
 _SNPS = 40
@@ -26,7 +25,7 @@ _PLANTED = (7, 31)
 
 @dataclass(frozen=True)
 class BackendStatus:
-    """Whether a backend works; `detail` is its device if so, and otherwise the cause and the mend."""
+    """Whether a backend works; `detail` is its device if so, and otherwise the cause and the remedy."""
 
     works: bool
     detail: str
@@ -66,6 +65,6 @@ def _examine(name: str, cohort: Cohort) -> BackendStatus:
 
 
 def _require_planted_pair(backend: Backend, cohort: Cohort) -> None:
-    best = engine.top_pairs(cohort, backend, top=1, max_p=None, min_n=ScanOptions.min_n, threads=1)
+    best = top_pairs(cohort, backend, top=1, max_p=None, min_n=ScanOptions.min_n, threads=1)
     if best.joint[["first", "second"]].tolist() != [_PLANTED]:
         raise BackendError("It missed the pair that was planted in a small cohort.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import os
 from dataclasses import dataclass
@@ -11,18 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuscan.cohort import Cohort
-from gpuscan.engine.combination_lists import Quest
-from gpuscan.engine.combinations import ExtensionJob, core_seconds
+from gpuscan.cohort.load import Cohort
 from gpuscan.engine.job import Job
-from gpuscan.engine.ranking import Hits, sort_key
-from gpuscan.errors import InputError
-from gpuscan.followup.choice import look_up_pairs
-from gpuscan.input_options import EnvironmentOptions, InputOptions
-from gpuscan.io.pair_list import ID_COLUMNS, PLACE_COLUMNS
-from gpuscan.io.results import read_results, write_results
+from gpuscan.engine.reducers import sort_key
+from gpuscan.io.outputs.results import read_results, write_results
+from gpuscan.io.tables.pair_list import ID_COLUMNS, PLACE_COLUMNS
 from gpuscan.methods.run import Request, Run
-from gpuscan.methods.searching import (
+from gpuscan.options.inputs import EnvironmentOptions, InputOptions
+from gpuscan.options.search import DEFAULT_STEP_P, MAX_STEPWISE_ORDER, IgentOptions, SearchLimits
+from gpuscan.runtime.arrays import Rows
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log
+from gpuscan.searches.choice import look_up_pairs
+from gpuscan.searches.combination_plan import (
     exhaustive_job,
     joined_names,
     make_objective,
@@ -30,9 +30,9 @@ from gpuscan.methods.searching import (
     shown,
     snps_per_order,
 )
-from gpuscan.search_options import DEFAULT_STEP_P, MAX_STEPWISE_ORDER, IgentOptions, SearchLimits
+from gpuscan.searches.combination_spec import Quest
+from gpuscan.searches.combinations import ExtensionJob, core_seconds
 from gpuscan.stats import environment
-from gpuscan.stats.adjustment import logistic_probabilities
 from gpuscan.stats.combinations import (
     ADJUSTED_GAIN,
     FIRST,
@@ -45,10 +45,9 @@ from gpuscan.stats.combinations import (
     null_deviances,
     table_of,
 )
+from gpuscan.stats.regression.covariates import logistic_probabilities
 from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS
 from gpuscan.stats.tails import chi2_log10p, ratio_log10p
-
-log = logging.getLogger("gpuscan")
 
 _SHOWN_ROWS = 10
 
@@ -146,13 +145,13 @@ def _starting_pairs(start: str | os.PathLike[str] | pd.DataFrame) -> pd.DataFram
         ) from None
 
 
-def _step_up(run: Run, quests: Quests, start: pd.DataFrame | None) -> list[tuple[Quest, Hits]]:
+def _step_up(run: Run, quests: Quests, start: pd.DataFrame | None) -> list[tuple[Quest, Rows]]:
     """The combinations kept at each order."""
     cohort, options = run.cohort, quests.options
     extra = cohort.environment is not None
     largest = min((options.max_order or MAX_STEPWISE_ORDER) - extra, cohort.n_variants)
     _refuse_long_steps(quests, largest)
-    lists: list[tuple[Quest, Hits]] = []
+    lists: list[tuple[Quest, Rows]] = []
     if start is not None:
         if largest < 2:
             raise InputError("A pair from --start with --env is of order 3. Raise --max-order.")
@@ -195,7 +194,7 @@ def _refuse_long_steps(quests: Quests, largest: int) -> None:
         )
 
 
-def _table(quest: Quest, rows: Hits) -> pd.DataFrame:
+def _table(quest: Quest, rows: Rows) -> pd.DataFrame:
     cohort, members = quest.cohort, np.ascontiguousarray(rows["snps"])
     n, df, g, _ = quest.statistics(members).T
     columns = {
@@ -219,7 +218,7 @@ def _interaction(quest: Quest, snps: Members) -> tuple[float, int, float]:
     if quantitative:
         centred = trait.values - np.median(trait.values)
         objective = objective._replace(kind=QMDR, weights=np.stack([centred, centred**2]))
-    flat = table_of(quest.cohort.codes(snps), objective)
+    flat = table_of(quest.cohort.allele_counts(snps), objective)
     table = np.ascontiguousarray(flat.reshape(*flat.shape[:2], objective.n_levels, -1).swapaxes(2, 3))
     whole = table.sum(axis=0)
     df = environment.interaction_df(whole[SIZE])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import os
 from collections.abc import Sequence
@@ -12,21 +11,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuscan.engine.combination_lists import Quest
-from gpuscan.engine.job import Found, Job
-from gpuscan.engine.ranking import sort_key
-from gpuscan.errors import InputError
-from gpuscan.input_options import EnvironmentOptions, InputOptions
-from gpuscan.io.results import write_results
-from gpuscan.methods.mdr_null import empirical_p, outside_the_null
+from gpuscan.engine.job import Job, TaskResult
+from gpuscan.engine.reducers import sort_key
+from gpuscan.io.outputs.results import write_results
 from gpuscan.methods.mdr_result import MdrResult
-from gpuscan.methods.mdr_trait import Response, prepare_response
-from gpuscan.methods.mdr_validation import Validation, choose_order, held_out_score, validate
 from gpuscan.methods.run import Request
-from gpuscan.methods.searching import exhaustive_job, joined_names, refuse_too_large, snps_per_order
-from gpuscan.search_options import MdrOptions, SearchLimits
-
-log = logging.getLogger("gpuscan")
+from gpuscan.options.inputs import EnvironmentOptions, InputOptions
+from gpuscan.options.search import MdrOptions, SearchLimits
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log
+from gpuscan.searches.combination_plan import exhaustive_job, joined_names, refuse_too_large, snps_per_order
+from gpuscan.searches.combination_spec import Quest
+from gpuscan.searches.mdr.empirical_null import empirical_p, outside_the_null
+from gpuscan.searches.mdr.response import Response, prepare_response
+from gpuscan.searches.mdr.validation import Validation, choose_order, held_out_score, validate
 
 _DETAILS = ("folds", "models", "cells")
 
@@ -109,7 +107,9 @@ class _Repeats(Sequence[Job[Any]]):
         )
 
 
-def _permutation_p(observed: float, repeats: Sequence[_Repeats], results: Sequence[Sequence[Found]]) -> float:
+def _permutation_p(
+    observed: float, repeats: Sequence[_Repeats], results: Sequence[Sequence[TaskResult]]
+) -> float:
     if math.isnan(observed):
         return math.nan
     scores = [

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -11,14 +10,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from gpuscan.errors import InputError
-from gpuscan.io.genotypes import Genotypes, count_a1
-from gpuscan.io.sources import open_genotypes
-from gpuscan.methods.mdr_trait import Response
-from gpuscan.stats.combinations import Codes, Members, cells_of, label_cells, table_of
-from gpuscan.stats.tables import GENOTYPES, Floats
-
-log = logging.getLogger("gpuscan")
+from gpuscan.io.genotypes import Genotypes
+from gpuscan.io.genotypes.sources import open_genotypes
+from gpuscan.runtime.arrays import Floats
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log
+from gpuscan.searches.mdr.response import Response
+from gpuscan.stats.calls import AlleleCounts, count_a1
+from gpuscan.stats.combinations import Members, cells_of, label_cells, table_of
+from gpuscan.stats.tables import GENOTYPES
 
 _UNKNOWN_ALLELES = {".", "0"}
 
@@ -61,7 +61,7 @@ class MdrModel:
         codes[flipped] = np.where(codes[flipped] < 0, -1, 2 - codes[flipped])
         return self.attribute(codes, self._level_numbers(env, source.n_samples))
 
-    def attribute(self, codes: Codes, levels: NDArray[np.int64]) -> Floats:
+    def attribute(self, codes: AlleleCounts, levels: NDArray[np.int64]) -> Floats:
         """`predict` from the SNPs' counts of A1 and the numbers of the levels, both negative if missing."""
         cells = cells_of(codes, levels)
         return np.where(cells < 0, np.nan, self.high[np.maximum(cells, 0)])
@@ -123,7 +123,7 @@ class MdrModel:
 def fit_model(response: Response, snps: Members) -> MdrModel:
     """Label the cells of some SNPs from all samples."""
     cohort, objective = response.cohort, response.objective
-    codes, n_cells = cohort.codes(snps), objective.n_levels * GENOTYPES ** len(snps)
+    codes, n_cells = cohort.allele_counts(snps), objective.n_levels * GENOTYPES ** len(snps)
     high = np.empty(n_cells, bool)
     label_cells(objective.kind, table_of(codes, objective).sum(axis=0), high)
     cells = cells_of(codes, objective.environment)

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuscan.engine.ranking import Hits
 from gpuscan.methods.mdr_model import MdrModel, fit_model, welch_t
-from gpuscan.methods.mdr_trait import Response
-from gpuscan.methods.mdr_validation import Validation
-from gpuscan.methods.searching import joined_names, shown
+from gpuscan.runtime.arrays import Floats, Rows
+from gpuscan.searches.combination_plan import joined_names, shown
+from gpuscan.searches.mdr.response import Response
+from gpuscan.searches.mdr.validation import Validation
 from gpuscan.stats.combinations import Members
-from gpuscan.stats.tables import Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,7 +47,7 @@ class MdrResult:
     def folds(self) -> pd.DataFrame:
         """Each fold's winner."""
 
-        def rows(order: int, winners: Hits) -> pd.DataFrame:
+        def rows(order: int, winners: Rows) -> pd.DataFrame:
             numbers, names = np.arange(len(winners)) + 1, joined_names(self._response.cohort, winners["snps"])
             return pd.DataFrame({"ORDER": order, "FOLD": numbers, "SNPS": names, "TRAIN": winners["score"]})
 
@@ -107,4 +106,6 @@ class MdrResult:
         return pd.DataFrame({**ids, "FOLD": self._response.folds + 1, "HIGH": high})
 
     def _attribute(self, model: MdrModel, snps: Members) -> Floats:
-        return model.attribute(self._response.cohort.codes(snps), self._response.objective.environment)
+        return model.attribute(
+            self._response.cohort.allele_counts(snps), self._response.objective.environment
+        )

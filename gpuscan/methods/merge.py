@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import gpuscan
-from gpuscan.engine.saved import Saved, read_saved
-from gpuscan.errors import InputError
-from gpuscan.input_options import flag_of
-from gpuscan.io.source_kinds import StrPath
+from gpuscan.engine.store.saved import Saved, read_saved
 from gpuscan.methods.run_shard import SHARDS_KEYWORD, restore_call
-from gpuscan.options import ComputeOptions, refuse_unknown
-from gpuscan.scale_options import ScaleOptions
+from gpuscan.options.computing import ComputeOptions, refuse_unknown
+from gpuscan.options.formats import StrPath
+from gpuscan.options.inputs import flag_of
+from gpuscan.options.scale import ScaleOptions
+from gpuscan.runtime.errors import InputError
 
 _COMMANDS = ("scan", "mdr", "igent")
 _SUFFIX = re.compile(r"\.\d+-of-\d+\.shard")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,28 +10,27 @@ import numpy as np
 import pandas as pd
 
 from gpuscan.backends.reference import NumpyBackend
-from gpuscan.cohort import Cohort
-from gpuscan.cohort.cells import Variable
 from gpuscan.cohort.counting import count_genotypes
 from gpuscan.cohort.covariates import adjust_trait
+from gpuscan.cohort.load import Cohort
+from gpuscan.cohort.parse_values import Variable
 from gpuscan.cohort.selection import Selection
 from gpuscan.cohort.trait import rank_normalise
-from gpuscan.errors import InputError
 from gpuscan.followup.annotate import annotate
-from gpuscan.followup.batches import Positions
-from gpuscan.followup.listed import score_pairs
 from gpuscan.followup.overview import cell_tables
 from gpuscan.followup.snps import TINY_CELL, own_tests
-from gpuscan.input_options import InputOptions
-from gpuscan.io.outputs import OutputSet
-from gpuscan.io.results import write_results
-from gpuscan.methods.pair_summary import cell_rows, summarise
+from gpuscan.io.outputs.output_set import OutputSet
+from gpuscan.io.outputs.results import write_results
 from gpuscan.methods.run import Request
-from gpuscan.plots.cells import draw_cells, value_title
-from gpuscan.plots.export import converter
-from gpuscan.show_options import PairOptions
-
-log = logging.getLogger("gpuscan")
+from gpuscan.options.inputs import InputOptions
+from gpuscan.options.show import PairOptions
+from gpuscan.reporting.cells import draw_cells, value_title
+from gpuscan.reporting.export import converter
+from gpuscan.reporting.pair_summary import cell_rows, summarise_pair
+from gpuscan.runtime.arrays import Positions
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log
+from gpuscan.searches.listed_pairs import score_pairs
 
 BINARY, RAW, RANK_NORMAL = "binary", "raw", "rank-normal"
 # The other flags, like SIGNIFICANT, depend on how many tests were made, which only the user knows.
@@ -49,7 +47,7 @@ class PairResult:
     provenance: dict[str, Any]
 
     def __repr__(self) -> str:
-        return summarise(self.tests, self.cells, self.provenance)
+        return summarise_pair(self.tests, self.cells, self.provenance)
 
     def _repr_svg_(self) -> str:
         return self.svg
@@ -103,7 +101,7 @@ def pair(
             "condition": own.conditions,
             "covariates": run.cohort.covariate_names,
         }
-        log.info("\n%s\n", summarise(tests, cells, run.provenance()))
+        log.info("\n%s\n", summarise_pair(tests, cells, run.provenance()))
         if run.outputs:
             with run.writing() as paths:
                 paths[form].write_bytes(convert(drawing))
@@ -137,7 +135,7 @@ def _models(cohort: Cohort, given: Positions, names: list[str], seed: int) -> di
 
 def _conditioned(cohort: Cohort, given: Positions, names: list[str]) -> tuple[Cohort, Cohort]:
     """The samples that have a call at each of these SNPs, without and with their genotypes as covariates."""
-    codes = cohort.codes(given)
+    codes = cohort.allele_counts(given)
     samples = Selection("samples", cohort.n_samples, cohort.genotypes.sample_source)
     samples.drop("no_condition", "without a call at a SNP of --condition", codes.min(axis=0) < 0)
     samples.require_two()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,20 +11,20 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from jinja2 import UndefinedError
 
-from gpuscan.errors import InputError
-from gpuscan.io.outputs import OutputSet
-from gpuscan.io.provenance import FORMAT_VERSION
-from gpuscan.io.results import read_results
-from gpuscan.options import build_group, refuse_unknown
-from gpuscan.plots.export import converter
-from gpuscan.plots.figures import draw_figures
-from gpuscan.plots.page import render
-from gpuscan.show_options import ReportOptions
+from gpuscan.io.outputs.output_set import OutputSet
+from gpuscan.io.outputs.provenance import FORMAT_VERSION
+from gpuscan.io.outputs.results import read_results
+from gpuscan.options.computing import build_group, refuse_unknown
+from gpuscan.options.show import ReportOptions
+from gpuscan.reporting.export import converter
+from gpuscan.reporting.figures import draw_figures
+from gpuscan.reporting.page import render
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log
 
 if TYPE_CHECKING:
-    from gpuscan.methods.scan import ScanResult
+    from gpuscan.methods.scan_result import ScanResult
 
-log = logging.getLogger("gpuscan")
 
 _TABLES = ("joint", "interaction", "loci")
 
@@ -125,7 +124,7 @@ def _require_follow_up(record: dict[str, Any], source: str) -> None:
 def _read_table(prefix: str, name: str, record: dict[str, Any]) -> pd.DataFrame:
     """A table, which must be the whole of what the record counts: the page quotes both."""
     path = Path(f"{prefix}.{name}.tsv")
-    mend = "Use the files as they were written, or repeat the scan."
+    remedy = "Use the files as they were written, or repeat the scan."
     try:
         table = read_results(path)
         hits = record["hits"]
@@ -135,7 +134,9 @@ def _read_table(prefix: str, name: str, record: dict[str, Any]) -> pd.DataFrame:
     except FileNotFoundError:
         raise InputError(f"There is no {path}. Keep a scan's files together under one prefix.") from None
     except (LookupError, TypeError, ValueError) as error:
-        raise InputError(f"{path} or {prefix}.json is not as a scan leaves it ({error!r}). {mend}") from None
+        raise InputError(
+            f"{path} or {prefix}.json is not as a scan leaves it ({error!r}). {remedy}"
+        ) from None
     if rows != listed:
-        raise InputError(f"{path} holds {rows} pairs, but {prefix}.json counts {listed}. {mend}")
+        raise InputError(f"{path} holds {rows} pairs, but {prefix}.json counts {listed}. {remedy}")
     return table

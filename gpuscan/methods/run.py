@@ -14,7 +14,6 @@ Under --dry-run and --parallel the `with` block ends quietly at the searches, so
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -25,26 +24,38 @@ from typing import Any
 from dask.system import cpu_count
 from threadpoolctl import ThreadpoolController
 
-from gpuscan import __version__
 from gpuscan.backends.base import Backend
-from gpuscan.cohort import load_cohort
-from gpuscan.engine.fingerprint import file_stamps
+from gpuscan.cohort.load import load_cohort
+from gpuscan.engine.cluster.placement import Place
 from gpuscan.engine.runner import Ended
-from gpuscan.engine.saved import Saved
-from gpuscan.errors import InputError
-from gpuscan.input_options import InputOptions, is_path
-from gpuscan.io.outputs import OutputSet
-from gpuscan.io.provenance import FORMAT_VERSION, as_json, described, require_own_record, write_provenance
-from gpuscan.io.source_kinds import Bfile, GenotypeFiles
+from gpuscan.engine.store.fingerprint import file_stamps
+from gpuscan.engine.store.saved import Saved
+from gpuscan.io.outputs.output_set import OutputSet
+from gpuscan.io.outputs.provenance import (
+    FORMAT_VERSION,
+    as_json,
+    described,
+    require_own_record,
+    write_provenance,
+)
 from gpuscan.methods.run_keeping import make_runner
-from gpuscan.methods.run_place import Place
 from gpuscan.methods.run_shard import MACHINE_GROUPS, SHARDS_KEYWORD
-from gpuscan.options import ComputeOptions, Group, build_group, file_options, option_values, refuse_unknown
-from gpuscan.resources import format_bytes, memory_cap, used_memory
-from gpuscan.run_record import Stopwatch, recorded_log
-from gpuscan.scale_options import PartOptions, ScaleOptions
-
-log = logging.getLogger("gpuscan")
+from gpuscan.options.computing import (
+    ComputeOptions,
+    Group,
+    build_group,
+    file_options,
+    option_values,
+    refuse_unknown,
+)
+from gpuscan.options.formats import Bfile, GenotypeFiles
+from gpuscan.options.inputs import InputOptions, is_path
+from gpuscan.options.scale import PartOptions, ScaleOptions
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log, recorded_log
+from gpuscan.runtime.progress import Stopwatch
+from gpuscan.runtime.resources import format_bytes, memory_cap, used_memory
+from gpuscan.runtime.version import __version__
 
 _libraries = cache(ThreadpoolController)
 
@@ -130,8 +141,10 @@ class Run:
         if request.searches:
             with self.stopwatch.stage("backend"):
                 self.place = Place(self.compute, scale, self.threads, stack)
-            crew = self.place.crew
-            log.info("Backend: %s on %s; CPU threads: %d.", crew.backend_name, crew.device, self.threads)
+            executor = self.place.executor
+            log.info(
+                "Backend: %s on %s; CPU threads: %d.", executor.backend_name, executor.device, self.threads
+            )
         with self.stopwatch.stage("load"):
             inputs = request.options(InputOptions)
             self.cohort = load_cohort(request.genotypes, inputs, threads=self.threads, **loading)
@@ -160,7 +173,7 @@ class Run:
             return self._written
         machine: dict[str, Any] = {}
         if self.request.searches:
-            machine = {"backend": self.place.crew.backend_name, "device": self.place.crew.device}
+            machine = {"backend": self.place.executor.backend_name, "device": self.place.executor.device}
         if self.request.shards:
             header = next(iter(self.request.shards.values())).header
             machine |= {

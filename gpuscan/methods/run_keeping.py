@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from contextlib import ExitStack
 from dataclasses import fields
@@ -10,34 +9,33 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gpuscan import __version__
-from gpuscan.engine.checkpoint import Checkpoint
 from gpuscan.engine.estimate import DryRunner
-from gpuscan.engine.fingerprint import Fingerprint, Stamps, digest_of
 from gpuscan.engine.job import WHOLE, Share
 from gpuscan.engine.runner import Runner
-from gpuscan.engine.saved import SavedJob, write_saved
-from gpuscan.engine.shards import MergeRunner, ShardRunner
-from gpuscan.errors import GpuscanError
-from gpuscan.input_options import is_path
-from gpuscan.io.outputs import OutputSet
-from gpuscan.io.provenance import described
+from gpuscan.engine.store.checkpoint import Checkpoint
+from gpuscan.engine.store.fingerprint import Fingerprint, Stamps, digest_of
+from gpuscan.engine.store.saved import SavedJob, write_saved
+from gpuscan.engine.store.shards import MergeRunner, ShardRunner
+from gpuscan.io.outputs.output_set import OutputSet
+from gpuscan.io.outputs.provenance import described
 from gpuscan.methods.run_shard import MACHINE_GROUPS, describe_call
-from gpuscan.options import option_values
-from gpuscan.scale_options import CHECKPOINT_SECONDS, PartOptions, ScaleOptions
+from gpuscan.options.computing import option_values
+from gpuscan.options.inputs import is_path
+from gpuscan.options.scale import CHECKPOINT_SECONDS, PartOptions, ScaleOptions
+from gpuscan.runtime.errors import GpuscanError
+from gpuscan.runtime.log import log
+from gpuscan.runtime.version import __version__
 
 if TYPE_CHECKING:
     from gpuscan.methods.run import Request, Run
-
-log = logging.getLogger("gpuscan")
 
 
 def make_runner(run: Run, stamps: Stamps, stack: ExitStack) -> Runner:
     request, part = run.request, run.request.options(PartOptions)
     fingerprint = Fingerprint(run.cohort, stamps)
     common: dict[str, Any] = {
-        "crew": run.place.crew,
-        "choose_crew": run.place.choose_crew,
+        "executor": run.place.executor,
+        "choose_executor": run.place.choose_executor,
         "block_size": run.compute.block_size,
         "progress": run.compute.progress,
         "stopwatch": run.stopwatch,
@@ -77,7 +75,7 @@ def _settings(run: Run) -> dict[str, Any]:
         name: "a file" if name in files and is_path(value) else described(value)
         for name, value in option_values(*_result_groups(run.request)).items()
     }
-    backend = run.place.crew.backend_name
+    backend = run.place.executor.backend_name
     return {"version": __version__, "command": run.request.command, "backend": backend, "options": options}
 
 
@@ -86,7 +84,7 @@ def _write_shard(run: Run, path: Path, share: Share, fingerprint: Fingerprint, j
     keywords = {name: value for name, value in request.keywords.items() if name in settings["options"]}
     header = settings | {
         "share": share,
-        "device": run.place.crew.device,
+        "device": run.place.executor.device,
         "cohort": fingerprint.of_cohort(),
         "call": describe_call(request.genotypes, keywords, _file_keywords(request), run.cohort.n_samples),
     }

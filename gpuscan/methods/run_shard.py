@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from gpuscan.errors import InputError
-from gpuscan.input_options import is_path
-from gpuscan.io.source_kinds import Bfile, GenotypeFiles, Pfile, Table, Vcf
-from gpuscan.options import ComputeOptions
-from gpuscan.scale_options import PartOptions, ScaleOptions
+from gpuscan.options.computing import ComputeOptions
+from gpuscan.options.formats import Bfile, GenotypeFiles, Pfile, Table, Vcf
+from gpuscan.options.inputs import is_path
+from gpuscan.options.scale import PartOptions, ScaleOptions
+from gpuscan.runtime.errors import InputError
 
 MACHINE_GROUPS = (ComputeOptions, ScaleOptions, PartOptions)
 """The options that no result depends on."""

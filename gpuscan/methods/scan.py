@@ -1,6 +1,5 @@
 """Scan pairs of SNPs: choose the pairs, find the two lists, follow them up, and write the files."""
 
-import logging
 import math
 import os
 from pathlib import Path
@@ -8,28 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from gpuscan import engine
-from gpuscan.engine.ranking import Hits
-from gpuscan.errors import InputError
 from gpuscan.followup.annotate import plain_rows
-from gpuscan.followup.choice import choose_pairs, choose_scope
-from gpuscan.followup.extremes import NullMaxima
-from gpuscan.followup.listed import ListJob
-from gpuscan.followup.permutations import Permutations
 from gpuscan.followup.snps import FAMILY_WISE_ALPHA, bonferroni_log10p
 from gpuscan.followup.stages import follow_up
-from gpuscan.input_options import InputOptions
-from gpuscan.io.npy import stream_npy
-from gpuscan.io.results import write_results
+from gpuscan.io.outputs.npy import stream_npy
+from gpuscan.io.outputs.results import write_results
 from gpuscan.methods.run import Request, Run
-from gpuscan.methods.scan_budget import plan_rows
 from gpuscan.methods.scan_result import ScanResult
-from gpuscan.progress import progress_bar
-from gpuscan.scan_options import FollowUpOptions, ScanOptions
+from gpuscan.options.inputs import InputOptions
+from gpuscan.options.scan import FollowUpOptions, ScanOptions
+from gpuscan.runtime.arrays import Rows
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log
+from gpuscan.runtime.progress import progress_bar
+from gpuscan.searches.all_pairs import ALL_PAIRS_DTYPE, all_pairs
+from gpuscan.searches.budget import plan_rows
+from gpuscan.searches.choice import choose_pairs, choose_scope
+from gpuscan.searches.listed_pairs import ListJob
+from gpuscan.searches.null_maxima import NullMaxima
+from gpuscan.searches.pairs import PairJob, pair_goal
+from gpuscan.searches.permutations import Permutations
 
 __all__ = ["ScanResult", "scan"]
 
-log = logging.getLogger("gpuscan")
 
 _SUFFIXES = ("joint.tsv", "interaction.tsv")
 _FOLLOW_UP_SUFFIXES = ("loci.tsv", "snps.tsv", "html")
@@ -68,7 +68,7 @@ def scan(genotypes: Any, *, out: str | os.PathLike[str] | None = None, **options
         return result
 
 
-def _plan(run: Run, lists: ScanOptions, after: FollowUpOptions) -> tuple[engine.PairJob, int]:
+def _plan(run: Run, lists: ScanOptions, after: FollowUpOptions) -> tuple[PairJob, int]:
     """The job and its number of pairs, or a refusal if it cannot be done."""
     cohort = run.cohort
     if lists.min_n > cohort.n_samples:
@@ -80,8 +80,8 @@ def _plan(run: Run, lists: ScanOptions, after: FollowUpOptions) -> tuple[engine.
     pairs = None if lists.pairs is None else choose_pairs(cohort, lists.pairs, scope)
     n_pairs = scope.n_pairs(cohort.n_variants) if pairs is None else len(pairs)
     if not n_pairs:
-        mend = "Lower --min-distance" if lists.min_distance else "Give --set and --set2 different SNPs"
-        raise InputError(f"No pair of SNPs is left to test. {mend}.")
+        remedy = "Lower --min-distance" if lists.min_distance else "Give --set and --set2 different SNPs"
+        raise InputError(f"No pair of SNPs is left to test. {remedy}.")
     max_rows = plan_rows(
         lists,
         n_pairs=n_pairs,
@@ -91,17 +91,15 @@ def _plan(run: Run, lists: ScanOptions, after: FollowUpOptions) -> tuple[engine.
         packed_bytes=run.backend.packed_bytes(cohort) if lists.all_pairs else 0,
         folder=run.folder,
     )
-    goal = engine.pair_goal(
-        cohort.trait, top=lists.top, max_p=lists.max_p, min_n=lists.min_n, max_rows=max_rows
-    )
+    goal = pair_goal(cohort.trait, top=lists.top, max_p=lists.max_p, min_n=lists.min_n, max_rows=max_rows)
     if pairs is None:
-        return engine.PairJob(cohort, goal, scope), n_pairs
+        return PairJob(cohort, goal, scope), n_pairs
     return ListJob(cohort, goal, scope, pairs=pairs), n_pairs
 
 
 def _search(
-    run: Run, job: engine.PairJob, n_pairs: int, n_permutations: int
-) -> tuple[tuple[Hits, ...], list[NullMaxima]]:
+    run: Run, job: PairJob, n_pairs: int, n_permutations: int
+) -> tuple[tuple[Rows, ...], list[NullMaxima]]:
     """The two lists and, with permutations, the null of each one's best score."""
     log.info("Scanning %s pairs.", f"{n_pairs:,}")
     permutations = Permutations(job, n_pairs, n_permutations, run.request.options(InputOptions).seed)
@@ -145,7 +143,7 @@ def _write_all_pairs(run: Run, scores_path: Path, snps_path: Path) -> None:
     cohort, n_pairs = run.cohort, math.comb(run.cohort.n_variants, 2)
     write_results(snps_path, cohort.describe(np.arange(cohort.n_variants)))
     with progress_bar("All pairs", n_pairs, shown=run.compute.progress) as advance:
-        chunks = engine.all_pairs(
+        chunks = all_pairs(
             cohort,
             run.backend,
             min_n=run.request.options(ScanOptions).min_n,
@@ -153,4 +151,4 @@ def _write_all_pairs(run: Run, scores_path: Path, snps_path: Path) -> None:
             block_size=run.compute.block_size,
             progress=advance,
         )
-        stream_npy(scores_path, chunks, dtype=engine.ALL_PAIRS_DTYPE, length=n_pairs)
+        stream_npy(scores_path, chunks, dtype=ALL_PAIRS_DTYPE, length=n_pairs)

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from gpuscan.errors import InputError
-from gpuscan.methods.scan_summary import summarise
+from gpuscan.reporting.scan_summary import summarise_scan
+from gpuscan.runtime.errors import InputError
 
 Part = TypeVar("Part")
 
@@ -38,7 +38,7 @@ class ScanResult:
     @cached_property
     def html(self) -> str:
         """The report, as one self-contained page."""
-        from gpuscan.plots.page import render
+        from gpuscan.reporting.page import render
 
         return render(self.provenance, self.joint, self.interaction, _required(self._loci, "report"))
 
@@ -49,7 +49,7 @@ class ScanResult:
         return vars(self) | {"snps": self.snps, "_make_snps": None}
 
     def __repr__(self) -> str:
-        return summarise(self.provenance, self.joint, self.interaction, self._loci)
+        return summarise_scan(self.provenance, self.joint, self.interaction, self._loci)
 
 
 def _required(part: Part | None, name: str) -> Part:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import os
 from dataclasses import dataclass
@@ -12,15 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.errors import InputError
-from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, MISSING, pack_codes, packed_width
-from gpuscan.io.outputs import OutputSet
-from gpuscan.io.plink import BED_MAGIC
-from gpuscan.options import refuse_unknown
-from gpuscan.resources import free_disk
-from gpuscan.simulate_options import SimulateOptions
-
-log = logging.getLogger("gpuscan")
+from gpuscan.io.genotypes.plink import BED_MAGIC
+from gpuscan.io.outputs.output_set import OutputSet
+from gpuscan.options.computing import refuse_unknown
+from gpuscan.options.simulate import SimulateOptions
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log
+from gpuscan.runtime.resources import free_disk
+from gpuscan.stats.calls import HET, HOM_A1, HOM_A2, MISSING, pack_codes, packed_width
 
 # At this frequency half of all people carry the minor allele, which makes the planted pair's margins flat.
 _PLANTED_MAF = 1 - math.sqrt(0.5)
@@ -90,7 +88,7 @@ def _plant_pair(
 def _draw_codes(
     rng: np.random.Generator, maf: NDArray[np.float64], n_samples: int, missing_rate: float
 ) -> NDArray[np.uint8]:
-    """Codes[variants, samples] in Hardy-Weinberg proportions, with A1 the minor allele."""
+    """AlleleCounts[variants, samples] in Hardy-Weinberg proportions, with A1 the minor allele."""
     size = len(maf) * n_samples
     draws = rng.bit_generator.random_raw((size + 1) // 2).view(np.uint32)[:size].reshape(len(maf), n_samples)
 

@@ -8,19 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.io.genotypes import HET, HOM_A1, HOM_A2, chosen_calls, packed_width
-from gpuscan.jit import jit, lean_jit, read_only
-from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats
+from gpuscan.runtime.arrays import Floats, read_only
+from gpuscan.runtime.jit import jit, lean_jit
+from gpuscan.stats.calls import CODE_OF_COPIES, HET, HOM_A1, HOM_A2, Calls, chosen_calls, packed_width
+from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS
 
 SIZE, SUM, SQUARES = range(3)
 """The last axis of the results."""
 
-CODE_OF_COPIES = (HOM_A2, HET, HOM_A1)
 
 # Lets a sum run in SIMD lanes. The order of adding then depends on the processor, but on nothing else.
 lanes_jit = jit(_nrt=False, no_cfunc_wrapper=True, fastmath={"reassoc", "contract", "nsz"})
 
-Calls = NDArray[np.uint8]
 _LOW_BITS = 0x55
 
 

@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.jit import lean_jit, popcount
+from gpuscan.runtime.arrays import Integers, Positions
+from gpuscan.runtime.jit import lean_jit, popcount
 
 # These keep the work in proportion to the SNPs, however dense they are. The search in each direction ends
 # after so many listed SNPs in a row that are not correlated with the lead, or so many in all.
 PATIENCE, REACH = 25, 2_000
 
 Words = NDArray[np.int64]
-Positions = NDArray[np.int64]
 
 
 @lean_jit
@@ -18,7 +18,7 @@ def clump(
     words: Words,
     chosen: Words,
     members: Positions,
-    position: Positions,
+    position: Integers,
     turns: Positions,
     window_bp: float,
     least_r2: float,

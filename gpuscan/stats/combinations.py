@@ -12,16 +12,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.jit import jit, lean_jit
-from gpuscan.stats.joint import add_up, deviance, g_statistic, t_squared, total_squares
-from gpuscan.stats.tables import GENOTYPES, Floats
+from gpuscan.runtime.arrays import Floats
+from gpuscan.runtime.jit import jit, lean_jit
+from gpuscan.stats.association import add_up, deviance, g_statistic, t_squared, total_squares
+from gpuscan.stats.calls import AlleleCounts
+from gpuscan.stats.tables import GENOTYPES
 
 QMDR, MDR, GMDR, GAIN, ADJUSTED_GAIN = range(5)
 SIZE, FIRST, SECOND = range(3)
 MAX_GROUPS = 32
 
-Codes = NDArray[np.int8]
-"""[SNP, sample]: 0, 1 or 2, and -1 for missing."""
 Members = NDArray[np.int32]
 """[combination, place]: the SNPs of each combination."""
 
@@ -48,7 +48,9 @@ class Objective(NamedTuple):
 
 
 @jit
-def cell_of(codes: Codes, members: NDArray[np.int32], environment: NDArray[np.int64], cells: Members) -> None:
+def cell_of(
+    codes: AlleleCounts, members: NDArray[np.int32], environment: NDArray[np.int64], cells: Members
+) -> None:
     """Number each sample's cell, with the level and then each SNP as a digit. Negative means missing."""
     for sample in range(len(cells)):
         cells[sample] = environment[sample]
@@ -72,14 +74,14 @@ def tabulate(cells: NDArray[np.int32], objective: Objective, table: Floats) -> N
                 table[group, SECOND, cell] += weights[1, sample]
 
 
-def cells_of(codes: Codes, environment: NDArray[np.int64]) -> NDArray[np.int32]:
+def cells_of(codes: AlleleCounts, environment: NDArray[np.int64]) -> NDArray[np.int32]:
     """`cell_of` for the combination of all these SNPs."""
     cells = np.empty(codes.shape[1], np.int32)
     cell_of(codes, np.arange(len(codes), dtype=np.int32), environment, cells)
     return cells
 
 
-def table_of(codes: Codes, objective: Objective) -> Floats:
+def table_of(codes: AlleleCounts, objective: Objective) -> Floats:
     """The table of the combination of all these SNPs."""
     table = np.empty((objective.n_groups, 3, objective.n_levels * GENOTYPES ** len(codes)))
     tabulate(cells_of(codes, objective.environment), objective, table)
@@ -151,7 +153,7 @@ def fitted_score(kind: int, table: Floats, high: NDArray[np.bool_]) -> float:
 
 
 @jit
-def training_scores(codes: Codes, combinations: Members, objective: Objective) -> Floats:
+def training_scores(codes: AlleleCounts, combinations: Members, objective: Objective) -> Floats:
     """[combination, list]: the score without each fold, and last on all samples. NaN is not tested."""
     n_cells = objective.n_levels * GENOTYPES ** combinations.shape[1]
     cells, high = np.empty(codes.shape[1], np.int32), np.empty(n_cells, np.bool_)
@@ -171,7 +173,7 @@ def training_scores(codes: Codes, combinations: Members, objective: Objective) -
 
 
 @jit
-def held_out_table(codes: Codes, winners: Members, objective: Objective) -> Floats:
+def held_out_table(codes: AlleleCounts, winners: Members, objective: Objective) -> Floats:
     """[channel, low or high] of all folds pooled, each labelled by its winner as fitted on the others."""
     n_cells = objective.n_levels * GENOTYPES ** winners.shape[1]
     cells, high = np.empty(codes.shape[1], np.int32), np.empty(n_cells, np.bool_)
@@ -202,7 +204,7 @@ def signed_score(kind: int, pooled: Floats) -> float:
 
 
 @jit
-def gain_statistics(codes: Codes, combinations: Members, objective: Objective) -> Floats:
+def gain_statistics(codes: AlleleCounts, combinations: Members, objective: Objective) -> Floats:
     """[combination, 4]: N, degrees of freedom (0 if not tested), G, and the statistic whose tail is taken."""
     n_cells = objective.n_levels * GENOTYPES ** combinations.shape[1]
     cells, table = np.empty(codes.shape[1], np.int32), np.empty((objective.n_groups, 3, n_cells))

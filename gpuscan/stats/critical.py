@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuscan.stats.tables import MAX_INTERACTION_DF, PAIR_CELLS, Floats
+from gpuscan.runtime.arrays import Floats
+from gpuscan.stats.tables import MAX_INTERACTION_DF, PAIR_CELLS
 from gpuscan.stats.tails import chi2_at, log10_splits, ratio_at
 
 # Margins for the rounding of the tails and their inverses.

@@ -8,9 +8,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.jit import jit
-from gpuscan.stats.joint import deviance, residual_squares
-from gpuscan.stats.tables import Floats
+from gpuscan.runtime.arrays import Floats
+from gpuscan.runtime.jit import jit
+from gpuscan.stats.association import deviance, residual_squares
 
 _TOLERANCE = 1e-9
 _MAX_ROUNDS = 5000

@@ -6,9 +6,10 @@ and columns and whose edges are the cells.
 
 import math
 
-from gpuscan.jit import lean_jit
-from gpuscan.stats.joint import add_up, deviance, g_statistic, residual_squares
-from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, Floats
+from gpuscan.runtime.arrays import Floats
+from gpuscan.runtime.jit import lean_jit
+from gpuscan.stats.association import add_up, deviance, g_statistic, residual_squares
+from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS
 
 WORK_ROWS = 5
 """The functions here take scratch space as `work`, float64[WORK_ROWS, PAIR_CELLS]."""

@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.jit import lean_jit, read_only
+from gpuscan.runtime.arrays import Floats, read_only
+from gpuscan.runtime.jit import lean_jit
+from gpuscan.stats.association import (
+    add_up,
+    adjusted_g,
+    g_statistic,
+    information_gain,
+    t_squared,
+    total_squares,
+)
 from gpuscan.stats.critical import Critical
 from gpuscan.stats.interaction import (
     WORK_ROWS,
@@ -15,8 +24,7 @@ from gpuscan.stats.interaction import (
     linear_interaction,
     logistic_interaction,
 )
-from gpuscan.stats.joint import add_up, adjusted_g, g_statistic, information_gain, t_squared, total_squares
-from gpuscan.stats.tables import MAX_INTERACTION_DF, PAIR_CELLS, Floats, Tables
+from gpuscan.stats.tables import MAX_INTERACTION_DF, PAIR_CELLS, Tables
 from gpuscan.stats.tails import chi2_log10p, ratio_log10p, t_log10p
 
 SCORE_DTYPE = np.dtype(
@@ -77,7 +85,7 @@ def _statistics(
     kept, scores = np.empty(len(tables), np.int64), np.empty(len(tables), SCORE_DTYPE)
     n_kept = _score_each(
         _plain(tables.counts, np.int32).reshape(-1, PAIR_CELLS),
-        _plain(tables.upper, np.int32).reshape(-1, PAIR_CELLS),
+        _plain(tables.is_case, np.int32).reshape(-1, PAIR_CELLS),
         _plain(tables.sums, np.float64).reshape(-1, PAIR_CELLS),
         _plain(tables.squares, np.float64),
         _plain(tables.expected, np.float64).reshape(-1, PAIR_CELLS),

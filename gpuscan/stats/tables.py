@@ -1,12 +1,11 @@
 """The tables that backends count and the statistics read."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
+from gpuscan.runtime.arrays import Floats
 
 GENOTYPES = 3
 PAIR_CELLS = GENOTYPES**2
@@ -22,7 +21,7 @@ class Tables:
 
     counts: NDArray[np.int32]
     """[P, 3, 3] samples."""
-    upper: NDArray[np.int32]
+    is_case: NDArray[np.int32]
     """[P, 3, 3] cases, or samples above the raw trait's median."""
     sums: Floats | None = None
     """[P, 3, 3] sums of a quantitative trait; None for a binary one."""

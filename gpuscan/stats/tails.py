@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from gpuscan.stats.tables import Floats
+from gpuscan.runtime.arrays import Floats
 
 _LN10 = math.log(10)
 _FAR_LOG10P = 100.0  # beyond this the series below need only a few terms, and SciPy is not asked

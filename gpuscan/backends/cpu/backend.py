@@ -15,14 +15,15 @@ from numpy.typing import NDArray
 from gpuscan.backends.base import Area, Backend, Pairs, has_missing_calls
 from gpuscan.backends.cpu import planes, scan
 from gpuscan.backends.cpu.instructions import TILE
-from gpuscan.backends.cpu.plan import Workspace, make_workspace, plan_scan
-from gpuscan.backends.layout import Costs, Integers, Layout, plan_layout
+from gpuscan.backends.cpu.windows import Workspace, make_workspace, plan_windows
+from gpuscan.backends.layout import Costs, Layout, plan_layout
 from gpuscan.backends.planes import PlaneCounter, Planes, Weights, packed_bytes
 from gpuscan.backends.records import TOTALS_WORDS, record_length
-from gpuscan.jit import read_only
+from gpuscan.runtime.arrays import Bits, Integers, read_only
 
 if TYPE_CHECKING:
-    from gpuscan.cohort import Cohort, Trait
+    from gpuscan.cohort.load import Cohort
+    from gpuscan.cohort.trait import Trait
 
 COSTS = Costs(granule=32, segment=200, rounding_error=0.4)
 
@@ -45,7 +46,7 @@ class CpuCounter(PlaneCounter):
     ) -> None:
         super().__init__(sample_index, trait, COSTS, missing=missing, layout=layout)
         self._capacity = capacity
-        self._plan = plan_scan(self.layout, self.n_planes)
+        self._plan = plan_windows(self.layout, self.n_planes)
         self._scan = scan.scan_kernel(int(self.model), self.n_planes)
         self._threads = threading.local()
         tile_bytes = TILE * self.n_planes * len(self.layout.samples) // 8
@@ -61,12 +62,12 @@ class CpuCounter(PlaneCounter):
     def _to_device(self, array: NDArray[Any]) -> NDArray[Any]:
         return array
 
-    def _pack_bits(self, calls: NDArray[np.uint8], plane_codes: NDArray[np.uint8]) -> planes.Bits:
+    def _pack_bits(self, calls: NDArray[np.uint8], plane_codes: NDArray[np.uint8]) -> Bits:
         bits = np.empty((len(calls), self.n_planes, len(self.layout.samples) // 32), np.uint32)
         planes.pack_bits(read_only(calls), plane_codes, self.source_columns, bits)
         return bits
 
-    def _pack_totals(self, totals: NDArray[np.uint32]) -> planes.Bits:
+    def _pack_totals(self, totals: NDArray[np.uint32]) -> Bits:
         padded = np.pad(totals, ((0, -len(totals) % TILE), (0, 0)), mode="edge")
         return np.ascontiguousarray(padded.reshape(-1, TILE, TOTALS_WORDS).transpose(0, 2, 1))
 

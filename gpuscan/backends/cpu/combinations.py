@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 from gpuscan.backends.combinations import (
     CANCELLATION,
     SQUARES_MARGIN,
-    Bits,
     Bounds,
-    Columns,
     CombinationScreen,
     GroupLayout,
+    PackedSnps,
     Suspects,
 )
 from gpuscan.backends.cpu.combination_instructions import (
@@ -28,14 +27,14 @@ from gpuscan.backends.cpu.combination_instructions import (
     count_occupied,
     sum_vectors,
 )
-from gpuscan.backends.cpu.plan import aligned_zeros
 from gpuscan.backends.cpu.vectors import LANES
-from gpuscan.jit import jit, lean_jit
+from gpuscan.runtime.arrays import Bits, Floats, aligned_zeros
+from gpuscan.runtime.jit import jit, lean_jit
 from gpuscan.stats.combinations import ADJUSTED_GAIN, FIRST, GAIN, GMDR, MDR, QMDR, SECOND, SIZE, Members
-from gpuscan.stats.tables import GENOTYPES, Floats
+from gpuscan.stats.tables import GENOTYPES
 
 
-class Workspace(NamedTuple):
+class Buffers(NamedTuple):
     """One call's buffers."""
 
     masks: Bits
@@ -56,14 +55,14 @@ class Workspace(NamedTuple):
 class CpuCombinationScreen(CombinationScreen):
     capacity = 2**19
 
-    def __init__(self, layout: GroupLayout, columns: Columns) -> None:
+    def __init__(self, layout: GroupLayout, columns: PackedSnps) -> None:
         self._layout, self._columns = layout, columns
 
     def suspects(self, prefixes: Members, stops: NDArray[np.int32], critical: Bounds) -> Suspects:
         layout, most, n_lists = self._layout, int(stops.sum()), len(critical)
         n_levels, n_words = layout.level_masks.shape
         n_masks = n_levels * GENOTYPES ** prefixes.shape[1]
-        work = Workspace(
+        work = Buffers(
             masks=np.empty((n_masks, n_words), np.uint32),
             places=np.empty_like(layout.levels),
             weights=np.empty_like(layout.weights),
@@ -99,7 +98,7 @@ def _split_masks(layout: GroupLayout, planes: Bits, prefix: NDArray[np.int32], m
 
 
 @lean_jit
-def _place_samples(layout: GroupLayout, planes: Bits, prefix: NDArray[np.int32], work: Workspace) -> None:
+def _place_samples(layout: GroupLayout, planes: Bits, prefix: NDArray[np.int32], work: Buffers) -> None:
     """Fill `places`, `weights` and `squares`."""
     start, whole = 0, 0.0
     for group, stop in enumerate(layout.group_ends):
@@ -151,7 +150,7 @@ def _count(layout: GroupLayout, tile: Bits, complete: bool, masks: Bits, counts:
 
 
 @lean_jit
-def _weigh(tile: Bits, work: Workspace) -> None:
+def _weigh(tile: Bits, work: Buffers) -> None:
     for channel in range(len(work.weights)):
         sums = work.table[FIRST + channel]
         for group in range(len(sums) - 2):
@@ -171,7 +170,7 @@ def _add_margins(channel: NDArray[np.int32]) -> None:
 
 
 @lean_jit
-def _bound_splits(layout: GroupLayout, missing_squares: Bounds, work: Workspace) -> None:
+def _bound_splits(layout: GroupLayout, missing_squares: Bounds, work: Buffers) -> None:
     table, errors = work.table, work.scratch[0]
     whole, n_cells = table.shape[1] - 2, table.shape[2] - 1
     # MDR calls exactly those cells high that add to the accuracy; GMDR goes by the sign of their sum.
@@ -189,7 +188,7 @@ def _bound_splits(layout: GroupLayout, missing_squares: Bounds, work: Workspace)
 
 
 @lean_jit
-def _bound_gain(layout: GroupLayout, work: Workspace) -> None:
+def _bound_gain(layout: GroupLayout, work: Buffers) -> None:
     table, scale, classes, bounds = work.table, work.scratch[0], work.scratch[1], work.bounds[0]
     whole, n_cells = table.shape[1] - 2, table.shape[2] - 1
     adjusted = layout.kind == ADJUSTED_GAIN
@@ -224,11 +223,11 @@ def _kernel(kind: int) -> Callable[..., int]:
     @lean_jit
     def screen(
         layout: GroupLayout,
-        columns: Columns,
+        columns: PackedSnps,
         prefixes: Members,
         stops: NDArray[np.int32],
         critical: Bounds,
-        work: Workspace,
+        work: Buffers,
         found: Suspects,
     ) -> int:
         """Fill the start of `found`, and return how many there are."""

@@ -14,19 +14,20 @@ from numpy.typing import NDArray
 from gpuscan.backends.base import Area, Pairs
 from gpuscan.backends.cpu.backend import COSTS, CpuCounter
 from gpuscan.backends.cpu.instructions import TILE, lowest_bit, passing_lanes
-from gpuscan.backends.cpu.plan import Plan, Workspace, plan_segments
-from gpuscan.backends.cpu.planes import Bits, exact_products
+from gpuscan.backends.cpu.planes import exact_products
 from gpuscan.backends.cpu.scan import OVERFLOW, count_batch, list_samples
 from gpuscan.backends.cpu.vectors import INTS, LANES, Code, vector_code
+from gpuscan.backends.cpu.windows import Windows, Workspace, plan_segments
 from gpuscan.backends.folds import FoldScreen, training_sets
-from gpuscan.backends.layout import PADDING, Integers, Layout, plan_layout
+from gpuscan.backends.layout import PADDING, Layout, plan_layout
 from gpuscan.backends.records import TOTALS_WORDS, plane_codes, record_length, screen_totals, snp_totals
-from gpuscan.backends.screen import limits_for
-from gpuscan.jit import jit
+from gpuscan.runtime.arrays import Bits, Integers
+from gpuscan.runtime.jit import jit
+from gpuscan.stats.bounds.screen import limits_for
 
 if TYPE_CHECKING:
-    from gpuscan.cohort import Trait
-    from gpuscan.stats import Critical
+    from gpuscan.cohort.trait import Trait
+    from gpuscan.stats.critical import Critical
 
 _ROUNDING_ERROR = 0.8
 """More than a scan's: only a few pairs are wanted, so the cutoffs are far out."""
@@ -63,7 +64,7 @@ class CpuFoldScreen(CpuCounter, FoldScreen):
         sets = training_sets(folds, n_folds)
         self._sets = [replace(whole, values=whole.values[each], rounded=whole.rounded[each]) for each in sets]
         self._set_totals = np.array(
-            [[len(each), trait.upper[each].sum(), whole.rounded[each].sum()] for each in sets]
+            [[len(each), trait.is_case[each].sum(), whole.rounded[each].sum()] for each in sets]
         )
 
     def block_bytes(self, n_variants: int) -> int:
@@ -168,7 +169,7 @@ def _kernel(model: int, n_planes: int) -> Callable[..., int]:
         column_totals: Bits,
         area: tuple[int, int, int, int, bool],
         limits: NDArray[np.float32],
-        plan: Plan,
+        plan: Windows,
         work: Workspace,
     ) -> int:
         """Put the area's passing pairs in `work.found`, and return how many, or OVERFLOW."""

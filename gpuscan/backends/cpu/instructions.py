@@ -10,10 +10,10 @@ from numba.core import cgutils, types
 
 from gpuscan.backends.cpu.vectors import FLOATS, INT, INTS, LANES, Code, vector_code
 from gpuscan.backends.model import Model
-from gpuscan.backends.screen import margins
-from gpuscan.backends.screen.limits import Limits
-from gpuscan.backends.screen.table import Totals, pair_table
 from gpuscan.backends.trace import Kind, Traced
+from gpuscan.stats.bounds.limits import Limits
+from gpuscan.stats.bounds.screen import margins
+from gpuscan.stats.bounds.table import Totals, pair_table
 
 TILE = 32 * LANES
 """The column SNPs that are counted at once, one to a bit of a vector."""

@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from gpuscan.backends.cpu.instructions import common_words, count_common, lowest_bit, sum_at_bits
 from gpuscan.backends.cpu.vectors import LANES
 from gpuscan.backends.layout import PADDING
-from gpuscan.jit import jit, lean_jit
-
-Bits = NDArray[np.uint32]
+from gpuscan.runtime.arrays import Bits
+from gpuscan.runtime.jit import jit, lean_jit
 
 _WORDS_PER_SPARSE_BIT = 4
 """With fewer bits than one in so many words, visiting each beats a pass over all the values."""

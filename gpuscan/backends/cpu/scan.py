@@ -25,11 +25,11 @@ from gpuscan.backends.cpu.instructions import (
     weigh_pieces,
     write_run,
 )
-from gpuscan.backends.cpu.plan import Plan, Workspace
-from gpuscan.backends.cpu.planes import Bits
 from gpuscan.backends.cpu.vectors import LANES
+from gpuscan.backends.cpu.windows import Windows, Workspace
 from gpuscan.backends.records import TOTALS_WORDS
-from gpuscan.jit import lean_jit, popcount
+from gpuscan.runtime.arrays import Bits
+from gpuscan.runtime.jit import lean_jit, popcount
 
 OVERFLOW = -1
 
@@ -41,7 +41,7 @@ _PATTERNS = (np.argsort(np.arange(256)[:, None] >> np.arange(8) & 1 == 0, kind="
 
 
 @lean_jit
-def turn_columns(bits: Bits, first_tile: int, stop_tile: int, plan: Plan, work: Workspace) -> None:
+def turn_columns(bits: Bits, first_tile: int, stop_tile: int, plan: Windows, work: Workspace) -> None:
     """Fill the first of the workspace's tiles from a block's planes."""
     n_snps, n_planes, n_words = bits.shape
     words, tiles = work.words, work.tiles
@@ -61,7 +61,7 @@ def turn_columns(bits: Bits, first_tile: int, stop_tile: int, plan: Plan, work: 
 
 
 @lean_jit
-def list_samples(bits: Bits, plan: Plan, work: Workspace) -> None:
+def list_samples(bits: Bits, plan: Windows, work: Workspace) -> None:
     """List the samples in each plane of a group of rows."""
     entries, piece_starts, lists = work.entries, work.piece_starts, work.lists
     n_entries = n_pieces = 0
@@ -97,7 +97,7 @@ def list_samples(bits: Bits, plan: Plan, work: Workspace) -> None:
 
 
 @lean_jit
-def count_batch(tile: int, first_row: int, n_rows: int, plan: Plan, work: Workspace) -> None:
+def count_batch(tile: int, first_row: int, n_rows: int, plan: Windows, work: Workspace) -> None:
     """Fill `work.products` for some of the listed rows against one tile."""
     tiles, lists, starts = work.tiles, work.lists, work.piece_starts
     n_parts, n_planes = work.products.shape[1:3]
@@ -141,7 +141,7 @@ def scan_kernel(model: int, n_planes: int) -> Callable[..., int]:
         column_totals: Bits,
         area: tuple[int, int, int, int, bool],
         limits: NDArray[np.float32],
-        plan: Plan,
+        plan: Windows,
         work: Workspace,
     ) -> int:
         """Put the area's passing pairs in `work.found`, and return how many, or OVERFLOW."""

@@ -15,13 +15,14 @@ from gpuscan.backends.cuda.variants import (
     choose_variant,
 )
 from gpuscan.backends.model import Model
-from gpuscan.errors import BackendError
+from gpuscan.runtime.errors import BackendError
 
 if TYPE_CHECKING:
     from gpuscan.backends.cuda.counter import CudaCounter
     from gpuscan.backends.cuda.device import Device
-    from gpuscan.backends.layout import Integers
-    from gpuscan.cohort import Cohort, Trait
+    from gpuscan.cohort.load import Cohort
+    from gpuscan.cohort.trait import Trait
+    from gpuscan.runtime.arrays import Integers
 
 _CAPACITY = 2**19
 _INSTALL = (

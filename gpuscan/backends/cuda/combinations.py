@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.backends.combinations import Bounds, Columns, CombinationScreen, GroupLayout, Suspects
-from gpuscan.errors import InputError
-from gpuscan.resources import format_bytes
+from gpuscan.backends.combinations import Bounds, CombinationScreen, GroupLayout, PackedSnps, Suspects
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.resources import format_bytes
 from gpuscan.stats.combinations import Members
 from gpuscan.stats.tables import GENOTYPES
 
@@ -33,7 +33,7 @@ class CudaCombinationScreen(CombinationScreen):
     max_threads = 4
     cores = 10
 
-    def __init__(self, backend: Backend, layout: GroupLayout, columns: Columns) -> None:
+    def __init__(self, backend: Backend, layout: GroupLayout, columns: PackedSnps) -> None:
         cuda = cast("CudaBackend", backend)
         self._device, self._layout = cuda.gpu, layout
         self._kernel = cuda.gpu.kernel(SOURCE, "screen_combinations")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import logging
 from pathlib import Path
 from typing import TextIO
 
@@ -12,10 +11,9 @@ from cuda.core import Program, ProgramOptions
 
 from gpuscan.backends.cuda.source import kernel_folder, variant_source
 from gpuscan.backends.cuda.variants import Variant
-from gpuscan.cache import cache_dir
-from gpuscan.io.atomic import atomic_paths
-
-logger = logging.getLogger("gpuscan")
+from gpuscan.io.outputs.atomic import atomic_paths
+from gpuscan.runtime.cache import cache_dir
+from gpuscan.runtime.log import log
 
 
 def compile_source(source: str, architecture: str, report: TextIO | None = None) -> bytes:
@@ -43,7 +41,7 @@ def compiled_path(variant: Variant | str, capability: int) -> Path:
     key = hashlib.sha256(repr((source, included, nvrtc.nvrtcVersion()[1:])).encode()).hexdigest()[:24]
     path = cache_dir("cuda") / f"{architecture}-{key}.cubin"
     if not path.exists():
-        logger.info("Compiling for this GPU (first run only)")
+        log.info("Compiling for this GPU (first run only)")
         with atomic_paths(path) as (temporary,):
             temporary.write_bytes(compile_source(source, architecture))
     return path

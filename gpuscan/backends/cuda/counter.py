@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from gpuscan.backends.base import Area, Pairs
 from gpuscan.backends.cuda.device import Device
 from gpuscan.backends.cuda.variants import Variant
-from gpuscan.backends.layout import Costs, Integers, Layout
+from gpuscan.backends.layout import Costs, Layout
 from gpuscan.backends.planes import PlaneCounter, Planes, Weights
 from gpuscan.backends.records import record_length
-from gpuscan.backends.screen.limits import Limits
+from gpuscan.runtime.arrays import Integers
+from gpuscan.stats.bounds.limits import Limits
 
 if TYPE_CHECKING:
-    from gpuscan.cohort import Trait
+    from gpuscan.cohort.trait import Trait
 
 STEP = 256
 COSTS = Costs(granule=STEP, segment=2 * STEP, rounding_error=0.4)

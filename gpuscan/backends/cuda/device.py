@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpuscan.backends.cuda.variants import Variant
-from gpuscan.cache import cache_dir
-from gpuscan.errors import BackendError
+from gpuscan.runtime.cache import cache_dir
+from gpuscan.runtime.errors import BackendError
 
 Bytes = NDArray[np.uint8]
 

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from gpuscan.backends.base import Area, Counter
-from gpuscan.backends.layout import Integers
 from gpuscan.backends.model import Model
 from gpuscan.backends.reference import NumpyBackend
-from gpuscan.cohort import Trait
-from gpuscan.io.genotypes import pack_codes
-from gpuscan.stats import critical_values, score_tables
+from gpuscan.cohort.trait import Trait
+from gpuscan.runtime.arrays import Integers
+from gpuscan.stats.calls import pack_codes
+from gpuscan.stats.critical import critical_values
+from gpuscan.stats.scores import score_tables
 
 _SNPS = 140
 _SAMPLES = 4100
@@ -34,7 +35,7 @@ def find_fault(bind: Callable[[Integers, Trait], Counter[Any]], model: Model, mi
         name="check",
         binary=binary,
         values=(values > 0).astype(np.float64) if binary else values,
-        upper=values > 0,
+        is_case=values > 0,
         expected=random.uniform(0.4, 0.6, _SAMPLES) if model is Model.ADJUSTED else None,
     )
     samples = np.arange(_SAMPLES)

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from gpuscan.backends.cuda.variants import Variant
-from gpuscan.backends.screen import margins
-from gpuscan.backends.screen.limits import Limits
-from gpuscan.backends.screen.table import Grid, Totals, pair_table
 from gpuscan.backends.trace import Kind, Traced
+from gpuscan.stats.bounds.limits import Limits
+from gpuscan.stats.bounds.screen import margins
+from gpuscan.stats.bounds.table import Products, Totals, pair_table
 
 _OPERATIONS = {
     "add": "{} + {}",
@@ -69,7 +69,7 @@ def _margin_function(margin: Callable[..., Traced], variant: Variant) -> str:
     def read(text: str, kind: Kind = "float") -> Traced:
         return Traced(writer, text, kind)
 
-    def products(field: str) -> Grid:
+    def products(field: str) -> Products:
         planes = range(variant.planes)
         return [[read(f"products.{field}[{a}][{b}]", "int") for b in planes] for a in planes]
 

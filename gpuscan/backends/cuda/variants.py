@@ -83,7 +83,7 @@ class Variant:
 
     @property
     def threads(self) -> int:
-        """Threads in a block, with Hopper's producing warpgroup."""
+        """ThreadExecutor in a block, with Hopper's producing warpgroup."""
         return 32 * self.shape.row_warps * self.shape.column_warps + 128 * (self.instruction == "wgmma")
 
     @property

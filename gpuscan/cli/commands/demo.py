@@ -1,7 +1,7 @@
 """`gpuscan demo`."""
 
 from gpuscan.cli.command import Command, PathFlag
-from gpuscan.options import ComputeOptions
+from gpuscan.options.computing import ComputeOptions
 
 COMMAND = Command(
     "demo",

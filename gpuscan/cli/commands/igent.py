@@ -1,8 +1,8 @@
 """`gpuscan igent`."""
 
 from gpuscan.cli.command import GENOTYPE_FLAGS, SEARCH_GROUPS, Command, PathFlag
-from gpuscan.input_options import EnvironmentOptions, InputOptions
-from gpuscan.search_options import IgentOptions, SearchLimits
+from gpuscan.options.inputs import EnvironmentOptions, InputOptions
+from gpuscan.options.search import IgentOptions, SearchLimits
 
 COMMAND = Command(
     "igent",

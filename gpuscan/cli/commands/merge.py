@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from gpuscan.cli.command import GENOTYPE_FLAGS, Command, PathFlag, Positional
-from gpuscan.options import ComputeOptions
-from gpuscan.scale_options import ScaleOptions
+from gpuscan.options.computing import ComputeOptions
+from gpuscan.options.scale import ScaleOptions
 
 COMMAND = Command(
     "merge",

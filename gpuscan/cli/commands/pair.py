@@ -1,8 +1,8 @@
 """`gpuscan pair`."""
 
 from gpuscan.cli.command import GENOTYPE_FLAGS, Command, PathFlag, Positional
-from gpuscan.input_options import InputOptions
-from gpuscan.show_options import PairOptions
+from gpuscan.options.inputs import InputOptions
+from gpuscan.options.show import PairOptions
 
 COMMAND = Command(
     "pair",

@@ -1,7 +1,7 @@
 """`gpuscan report`."""
 
 from gpuscan.cli.command import Command, PathFlag, Positional
-from gpuscan.show_options import ReportOptions
+from gpuscan.options.show import ReportOptions
 
 COMMAND = Command(
     "report",

@@ -1,8 +1,8 @@
 """`gpuscan scan`."""
 
 from gpuscan.cli.command import GENOTYPE_FLAGS, SEARCH_GROUPS, Command, PathFlag
-from gpuscan.input_options import InputOptions
-from gpuscan.scan_options import FollowUpOptions, ScanOptions
+from gpuscan.options.inputs import InputOptions
+from gpuscan.options.scan import FollowUpOptions, ScanOptions
 
 COMMAND = Command(
     "scan",

@@ -1,7 +1,7 @@
 """`gpuscan simulate`."""
 
 from gpuscan.cli.command import Command, PathFlag
-from gpuscan.simulate_options import SimulateOptions
+from gpuscan.options.simulate import SimulateOptions
 
 COMMAND = Command(
     "simulate",

@@ -1,0 +1,1 @@
+"""Dask's workers as executors: on this machine's GPUs or cores, or on a cluster."""

@@ -1,0 +1,142 @@
+"""What runs on a cluster's worker.
+
+A session and a job are results of dask tasks that stay where they were made, and are passed to later tasks
+there. So dask frees them, and the GPU memory that they hold, when the run ends or its client dies.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import pickle
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+from distributed import get_worker
+from numpy.typing import NDArray
+
+from gpuscan.backends.registry import open_backend
+from gpuscan.engine.block_cache import BlockCache
+from gpuscan.engine.job import Partition, TaskResult
+from gpuscan.engine.memory import MemoryBudget, memory_budget
+from gpuscan.engine.runner import plan_share
+from gpuscan.engine.store.fingerprint import Stamps, file_stamps
+from gpuscan.engine.task_queue import Batch
+from gpuscan.io.genotypes.packed_file import PackedFileGenotypes
+from gpuscan.runtime.errors import GpuscanError
+from gpuscan.runtime.resources import free_memory, memory_cap
+from gpuscan.runtime.version import __version__
+from gpuscan.stats.calls import packed_width
+
+_DASK_MEMORY_SHARE = 0.6
+"""Of a worker's memory limit. Above this dask starts to spill, and soon pauses the worker."""
+
+
+def pack(value: object, **named: object) -> bytes:
+    """Pickle a value, with a name in place of each of the objects that the worker already has."""
+    names = {id(known): name for name, known in named.items()}
+    file = io.BytesIO()
+    pickler = type("Packer", (cloudpickle.Pickler,), {"persistent_id": lambda _, each: names.get(id(each))})
+    pickler(file).dump(value)
+    return file.getvalue()
+
+
+def unpack(packed: bytes, **named: object) -> Any:
+    unpickler = type("Unpacker", (pickle.Unpickler,), {"persistent_load": lambda _, name: named[name]})
+    return unpickler(io.BytesIO(packed)).load()
+
+
+class Failure(NamedTuple):
+    """An exception as a plain result, which dask neither logs nor retries."""
+
+    message: str
+
+
+def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except GpuscanError as error:
+        return Failure(str(error))
+    except Exception as error:
+        return Failure(" ".join(f"{type(error).__name__}: {error}".split()))
+
+
+class SentGenotypes(PackedFileGenotypes):
+    """Calls that came over the network, in a file without a name. Rows that were not sent are holes in it."""
+
+    def __init__(self, n_samples: int, n_variants: int, folder: str) -> None:
+        super().__init__(n_samples, n_variants)
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._lock = threading.Lock()
+        weakref.finalize(self, self._file.close)
+
+    def store(self, rows: NDArray[np.int64], calls: NDArray[np.uint8]) -> None:
+        edges = np.flatnonzero(np.diff(rows) != 1) + 1
+        with self._lock:
+            for run, piece in zip(np.split(rows, edges), np.split(calls, edges), strict=True):
+                self._file.seek(int(run[0]) * packed_width(self.n_samples))
+                self._file.write(piece.data)
+
+    def _read_into(self, buffer: memoryview, offset: int) -> None:
+        with self._lock:
+            self._file.seek(offset)
+            if self._file.readinto(buffer) != buffer.nbytes:
+                raise OSError("The worker's copy of the genotypes is incomplete")
+
+
+class WorkerSession:
+    """One run on one worker: its backend and its cohort."""
+
+    def greet(self, version: str, backend: str) -> tuple[str, str]:
+        if version != __version__:
+            raise GpuscanError(
+                f"It has gpuscan {__version__}, not {version}. Install the same on every node."
+            )
+        self.backend = open_backend(backend)
+        return self.backend.name, self.backend.device
+
+    def sees(self, stamps: Stamps) -> bool:
+        """Whether it can read the very files that the client reads."""
+        return file_stamps(stamps) == stamps and all(os.access(path, os.R_OK) for path in stamps)
+
+    def settle(self, cohort: bytes, genotypes: bytes | tuple[int, int]) -> None:
+        """Take the cohort, with its genotypes' paths or else the shape of the calls that `receive` brings."""
+        if isinstance(genotypes, bytes):
+            self.genotypes = unpack(genotypes)
+        else:
+            self.genotypes = SentGenotypes(*genotypes, get_worker().local_directory)
+        self.cohort = unpack(cohort, genotypes=self.genotypes)
+
+    def receive(self, rows: NDArray[np.int64], calls: NDArray[np.uint8]) -> None:
+        self.genotypes.store(rows, calls)
+
+
+class WorkerJob:
+    """One job on one worker."""
+
+    def open(self, session: WorkerSession, job: bytes, memory: int | None) -> MemoryBudget:
+        self._job = unpack(job, cohort=session.cohort, genotypes=session.genotypes)
+        worker = get_worker()
+        limits = (memory, int(_DASK_MEMORY_SHARE * (worker.memory_manager.memory_limit or 0)))
+        with memory_cap(min(filter(None, limits), default=None)):
+            self._tool = self._job.open(session.backend)
+            free = free_memory() - self._job.list_bytes()
+        self._budget = memory_budget(self._job.needs(self._tool), worker.state.nthreads, free)
+        return self._budget
+
+    def prepare(self, cut: Partition) -> int:
+        """Return how many batches it can run at once."""
+        budget = self._budget.fitted(cut.block_size)
+        self._station = BlockCache(self._job, self._tool, plan_share(self._job, cut), budget, cut.block_size)
+        # Any of dask's threads may get a batch, and each thread that counts holds a workspace.
+        self._threads = ThreadPoolExecutor(budget.threads)
+        return budget.threads
+
+    def run(self, batch: Batch) -> TaskResult:
+        return self._threads.submit(self._station.run, batch).result()

@@ -1,0 +1,120 @@
+"""Saves a run's jobs every few seconds from a thread of its own, and hands them back to the next run."""
+
+from __future__ import annotations
+
+import glob
+import threading
+import time
+from collections import deque
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+from gpuscan.engine.job import Job
+from gpuscan.engine.store.fingerprint import Fingerprint
+from gpuscan.engine.store.saved import SavedJob, read_saved, write_saved
+from gpuscan.engine.task_queue import JobState, TaskQueue
+from gpuscan.runtime.errors import GpuscanError
+from gpuscan.runtime.log import log
+
+_KIND = "checkpoint"
+_PAUSE_PER_SAVE = 100
+"""Very long lists are saved less often, so that saving takes about 1% of a core at most."""
+
+
+class Checkpoint:
+    """One run's file. As a context, it saves once more if the run fails, and is removed if it succeeds."""
+
+    def __init__(self, path: Path, settings: str, fingerprint: Fingerprint, seconds: float) -> None:
+        self._path, self._settings, self._fingerprint, self._seconds = path, settings, fingerprint, seconds
+        self._jobs: dict[str, SavedJob] = {}
+        self._finished: deque[tuple[Job[Any], JobState]] = deque()
+        self._running: TaskQueue | None = None
+        self._exists = self._warned = False
+        self._recalled = 0
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._keep_saving, name="gpuscan-checkpoint", daemon=True)
+
+    def __enter__(self) -> Checkpoint:
+        if self._path.exists():
+            self._load()
+        self._resuming = bool(self._jobs)
+        self._thread.start()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self._stop.set()
+        self._fingerprint.abandoned.set()
+        self._thread.join()
+        if error is None:
+            self._path.unlink(missing_ok=True)
+        elif self._exists:
+            self._save()
+            log.warning("The work so far is kept in %s. The same command carries on from there.", self._path)
+        if error is None or self._exists:
+            # What a process killed while it was saving left behind.
+            for torn in self._path.parent.glob(f".{glob.escape(self._path.name)}.*.tmp"):
+                torn.unlink(missing_ok=True)
+
+    def recall(self, job: Job[Any]) -> JobState | None:
+        """The job's saved state, if there is one."""
+        saved = self._jobs.get(self._fingerprint.of_job(job)) if self._resuming else None
+        if saved is None:
+            return None
+        if not self._recalled:
+            log.info("Carrying on from the checkpoint %s.", self._path)
+        self._recalled += 1
+        return saved.state(job)
+
+    def watch(self, queue: TaskQueue) -> None:
+        self._running = queue
+
+    def finish(self, job: Job[Any], state: JobState) -> None:
+        self._finished.append((job, state))
+        self._running = None
+
+    def _header(self) -> dict[str, str]:
+        return {"settings": self._settings, "cohort": self._fingerprint.of_cohort()}
+
+    def _load(self) -> None:
+        try:
+            saved = read_saved(self._path, _KIND)
+        except GpuscanError as error:
+            log.warning("%s Starting from the beginning.", error)
+            return
+        if saved.header != self._header():
+            log.warning(
+                "The inputs have changed since %s was saved. Starting from the beginning.", self._path
+            )
+            return
+        self._jobs, self._exists = {job.digest: job for job in saved.jobs}, True
+
+    def _keep_saving(self) -> None:
+        pause = self._seconds
+        while not self._stop.wait(pause):
+            # A search that was over before the first save is not worth reading all the genotypes for.
+            if self._running or len(self._finished) > (0 if self._exists else 1):
+                pause = max(self._seconds, _PAUSE_PER_SAVE * self._save())
+
+    def _save(self) -> float:
+        """Return the processor time that a save takes once the digests are known."""
+        try:
+            header = self._header()
+            running = self._running
+            digest = running and self._fingerprint.of_job(running.job)
+            while self._finished:
+                job, state = self._finished.popleft()
+                saved = SavedJob.of(self._fingerprint.of_job(job), state)
+                self._jobs[saved.digest] = saved
+            started = time.thread_time()
+            if running and digest:
+                self._jobs[digest] = SavedJob.of(digest, running.state())
+            write_saved(self._path, _KIND, header, list(self._jobs.values()))
+            self._exists = True
+            return time.thread_time() - started
+        except (OSError, GpuscanError) as error:
+            if not (self._warned or isinstance(error, InterruptedError)):
+                cause = getattr(error, "strerror", None) or error
+                log.warning("Could not save the checkpoint %s (%s). The run goes on.", self._path, cause)
+                self._warned = True
+            return 0

@@ -1,0 +1,174 @@
+"""Two-bit genotype calls with their sample and variant tables, whatever they were read from."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gpuscan.io.tables.text import TEXT, Texts
+from gpuscan.runtime.errors import InputError
+from gpuscan.stats.calls import packed_width
+
+_VARIANT_TYPES = {"CHR": "str", "POS": "int64", "SNP": "str", "A1": "str", "A2": "str"}
+
+# A DataFrame, or its columns by name.
+TableLike = pd.DataFrame | Mapping[str, Any]
+
+
+class Genotypes(ABC):
+    """A source of calls. A new file format implements `read` and supplies the two tables.
+
+    `samples` has the text columns FID and IID, and optionally SEX and PHENO as in a .fam.
+    `variants` has CHR and SNP (text) and POS (int64), and optionally A1 and A2; or SNP alone.
+    What is not given is made up on demand: sample0, sample1, ... and snp0, snp1, ... at positions 0, 1, ...
+    """
+
+    # Whether a pickle holds only paths and tables, so that another process can read the calls for itself.
+    pickles_cheaply = False
+    # The traits that came with the calls, and how they are written. PHENO holds the trait if there is one.
+    trait_names: tuple[str, ...] = ("PHENO",)
+    plink_trait_coding = True
+    comma_is_decimal = False
+
+    def __init__(
+        self,
+        n_samples: int,
+        n_variants: int,
+        samples: TableLike | None = None,
+        variants: TableLike | None = None,
+        *,
+        sample_source: str = "the genotypes",
+        variant_source: str = "the genotypes",
+    ) -> None:
+        self.n_samples = n_samples
+        self.n_variants = n_variants
+        self.has_sample_ids = samples is not None and "IID" in samples
+        self.has_positions = variants is not None and list(variants) != ["SNP"]
+        if samples is not None:
+            _check_table("samples", samples, n_samples, () if list(samples) == ["PHENO"] else ("FID", "IID"))
+        if variants is not None:
+            _check_table(
+                "variants", variants, n_variants, ("CHR", "POS", "SNP") if self.has_positions else ()
+            )
+        # What messages call the origin of each table.
+        self.sample_source = sample_source
+        self.variant_source = variant_source
+        self._samples = (
+            {} if samples is None else {str(name): _texts(cells) for name, cells in samples.items()}
+        )
+        self._variants = {
+            name: _typed(variants[name], kind)
+            for name, kind in _VARIANT_TYPES.items()
+            if variants is not None and name in variants
+        }
+
+    @abstractmethod
+    def read(self, rows: NDArray[np.int64]) -> NDArray[np.uint8]:
+        """Calls of the ascending variant `rows`: C-contiguous uint8[len(rows), ceil(n_samples / 4)].
+
+        Thread-safe. The result may be a view, so do not write to it. Padding bits are arbitrary.
+        """
+
+    def forget_tables(self) -> None:
+        """Keep only what `read` needs."""
+        self._samples, self._variants = {}, {}
+
+    @property
+    def own_trait(self) -> Texts | None:
+        return self._samples.get("PHENO")
+
+    @property
+    def sample_columns(self) -> Mapping[str, Texts]:
+        """The samples' table, in a quarter of a DataFrame's memory."""
+        if "IID" not in self._samples:
+            self._samples["FID"] = np.full(self.n_samples, "0", TEXT)
+            self._samples["IID"] = np.array([f"sample{i}" for i in range(self.n_samples)], TEXT)
+        return self._samples
+
+    @property
+    def samples(self) -> pd.DataFrame:
+        """The samples' table, made anew at each use."""
+        return pd.DataFrame({name: column.tolist() for name, column in self.sample_columns.items()})
+
+    def sample_place(self, sample: int) -> str:
+        """Where a sample's own trait is, for messages."""
+        return f"{self.sample_source}, sample {self.sample_columns['IID'][sample]}"
+
+    @property
+    def variants(self) -> pd.DataFrame:
+        if "SNP" not in self._variants:
+            self._variants["SNP"] = self._column("SNP", np.arange(self.n_variants))
+        if self.has_positions:
+            return pd.DataFrame(self._variants, copy=False)
+        return self.describe(np.arange(self.n_variants))
+
+    def describe(self, rows: NDArray[np.int64], *, alleles: bool = False) -> pd.DataFrame:
+        """CHR, POS and SNP of the variant `rows`, in any order and with repeats; A1 and A2 if asked for."""
+        names = list(_VARIANT_TYPES)[: None if alleles else 3]
+        return pd.DataFrame({name: self._column(name, rows) for name in names}, copy=False)
+
+    def _column(self, name: str, rows: NDArray[np.int64]) -> Any:
+        if name in self._variants:
+            return self._variants[name].take(rows)
+        if name == "POS":
+            return np.array(rows, np.int64)
+        if name == "SNP":
+            return _typed([f"snp{row}" for row in rows.tolist()], "str")
+        return _typed(["0" if name == "CHR" else "."], "str").repeat(len(rows))
+
+
+class PackedGenotypes(Genotypes):
+    """Calls held in memory as uint8[variants, ceil(n_samples / 4)], laid out as in a .bed."""
+
+    def __init__(
+        self,
+        calls: NDArray[np.uint8],
+        n_samples: int,
+        samples: TableLike | None = None,
+        variants: TableLike | None = None,
+        *,
+        source: str = "the genotypes",
+    ) -> None:
+        if calls.dtype != np.uint8 or calls.shape[1:] != (packed_width(n_samples),):
+            raise InputError(
+                f"Packed calls of {n_samples} samples must be uint8[variants, {packed_width(n_samples)}], "
+                f"not {calls.dtype}{list(calls.shape)}."
+            )
+        super().__init__(
+            n_samples, len(calls), samples, variants, sample_source=source, variant_source=source
+        )
+        self._calls = np.ascontiguousarray(calls)
+
+    def read(self, rows: NDArray[np.int64]) -> NDArray[np.uint8]:
+        if are_consecutive(rows):
+            return self._calls[rows[0] : rows[-1] + 1]
+        return self._calls.take(rows, axis=0)
+
+
+def are_consecutive(rows: NDArray[np.int64]) -> bool:
+    return len(rows) > 0 and bool((np.diff(rows) == 1).all())
+
+
+def _texts(column: Any) -> Texts:
+    if isinstance(column, np.ndarray) and column.dtype == TEXT:
+        return column
+    return np.array([str(value) for value in column], TEXT)
+
+
+def _typed(column: Any, kind: str) -> Any:
+    """An array of pandas' own type, from which rows are taken without another conversion."""
+    return pd.Series(column, copy=False).astype(kind).values  # type: ignore[call-overload]
+
+
+def _check_table(name: str, table: TableLike, length: int, columns: tuple[str, ...]) -> None:
+    found = next((len(cells) for _, cells in table.items()), 0)
+    if found != length or not set(columns) <= set(table):
+        raise InputError(
+            f"The {name} table must have {length} rows, as the calls do, and the columns "
+            f"{', '.join(columns)}. It has {found} rows and {', '.join(map(str, table))}."
+        )

@@ -1,0 +1,176 @@
+"""The MDR program's table: a header, a row for each sample, a column for each SNP, and the trait last."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import chain, islice, takewhile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuscan.io.genotypes import PackedGenotypes
+from gpuscan.io.tables.delimited import (
+    DELIMITERS,
+    MISSING_WORDS,
+    fits,
+    has_row_labels,
+    is_comment,
+    split,
+    table_lines,
+)
+from gpuscan.io.tables.samples import ID_NAMES, column_name
+from gpuscan.io.tables.text import TEXT, Line
+from gpuscan.runtime.errors import InputError
+from gpuscan.stats.calls import HET, HOM_A1, HOM_A2, MISSING, pack_codes
+
+_LINES_EXAMINED = 30
+_ROWS_COMPARED = 3
+_CHARACTERS_EXAMINED = 2000
+_CALLS_PER_BATCH = 1 << 22
+_MIN_BATCH_ROWS = 64
+# Each call is first brought to one character, with "." for missing.
+_CODE_OF_CHARACTER = bytes.maketrans(b"012.", bytes([HOM_A1, HET, HOM_A2, MISSING]))
+_CALL = re.compile(r"([012])([.,]0*)?|(-1|-9)([.,]0*)?|\?")
+_RAW_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX"]
+
+
+class _Characters(dict[str, str]):
+    """The character of each spelling of a call; "!" for anything else."""
+
+    def __missing__(self, field: str) -> str:
+        call = _CALL.fullmatch(field.replace("\N{MINUS SIGN}", "-"))
+        self[field] = (call[1] or ".") if call else "." if field.lower() in MISSING_WORDS else "!"
+        return self[field]
+
+
+class TableGenotypes(PackedGenotypes):
+    """The numbers count A2, as those of an array do. FID and IID columns may come before the SNPs."""
+
+    plink_trait_coding = False
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        table = _Reader(str(path))
+        calls = np.concatenate(list(table.packed_batches()), axis=1)
+        n_samples = len(table.traits)
+        samples = {"PHENO": np.array(table.traits, TEXT)}
+        if "IID" in table.leading:
+            ids = dict(zip(table.leading, np.array(table.ids, TEXT).T, strict=True))
+            samples |= {"FID": ids.get("FID", np.full(n_samples, "0", TEXT)), "IID": ids["IID"]}
+        super().__init__(calls, n_samples, samples, {"SNP": table.snps}, source=table.path)
+        self.trait_names = (table.names[-1],)
+        self.comma_is_decimal = table.delimiter == ";"
+        self._line_numbers = np.array(table.line_numbers)
+
+    def sample_place(self, sample: int) -> str:
+        return f"{self.sample_source}, line {self._line_numbers[sample]}"
+
+
+class _Reader:
+    """One pass over the file, which yields the calls and collects the rest."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        lines = table_lines(path)
+        head = list(islice(lines, _LINES_EXAMINED))
+        self.delimiter, self.names, first_row = _layout(path, head)
+        self._lines = chain(head[first_row:], lines)
+        n_leading = next((i for i, name in enumerate(self.names) if name not in ("", *ID_NAMES)), 0)
+        self.leading, self.snps = self.names[:n_leading], self.names[n_leading:-1]
+        self.traits: list[str] = []
+        self.ids: list[list[str]] = []
+        self.line_numbers: list[int] = []
+        self._characters = _Characters()
+        if self.names[: len(_RAW_COLUMNS)] == _RAW_COLUMNS:
+            raise InputError(
+                f"{path} is a PLINK .raw file, whose last column is a SNP and not the trait. Give the "
+                "fileset that it was made from, with --bfile or --pfile."
+            )
+        if "" in self.snps or not self.snps:
+            raise InputError(f"{path}: the header must name each SNP's column, and then the trait's.")
+
+    def packed_batches(self) -> Iterator[NDArray[np.uint8]]:
+        """Packed calls[SNPs, bytes] of one batch of samples after another."""
+        rows = self._rows()
+        batch_rows = max(_MIN_BATCH_ROWS, _CALLS_PER_BATCH // len(self.snps) // 4 * 4)
+        while batch := b"".join(islice(rows, batch_rows)):
+            codes = np.frombuffer(batch.translate(_CODE_OF_CHARACTER), np.uint8)
+            yield pack_codes(codes.reshape(-1, len(self.snps)).T)
+
+    def _rows(self) -> Iterator[bytes]:
+        """Each sample's calls, a character each. Most rows are in that form already, between delimiters."""
+        delimiter, n_leading = self.delimiter, len(self.leading)
+        gaps = (delimiter * (len(self.snps) - 1)).encode()
+        for number, line in self._lines:
+            if "#" in line and is_comment(line):
+                continue
+            *ids, rest = line.split(delimiter, n_leading)
+            calls, _, trait = rest.rpartition(delimiter)
+            spaced = calls.replace("NA", ".").encode()
+            row = spaced[::2]
+            is_plain = len(row) == len(self.snps) and spaced[1::2] == gaps and trait and '"' not in line
+            if not is_plain or row.translate(None, b"012.") or not all(ids):
+                ids, row, trait = self._parse(number, line)
+            self.line_numbers.append(number)
+            self.traits.append(trait.strip())
+            if n_leading:
+                self.ids.append([field.strip() for field in ids])
+            yield row
+
+    def _parse(self, number: int, line: str) -> tuple[list[str], bytes, str]:
+        fields, width = split(line, self.delimiter), len(self.names)
+        if not fits(fields, width):
+            raise InputError(
+                f"{self.path}, line {number}: the header has {width} columns, but this row has "
+                f"{len(fields)}. Give every row every column, with NA for a missing value, and start any "
+                "other line with #."
+            )
+        calls = fields[len(self.leading) : width - 1]
+        row = "".join(map(self._characters.__getitem__, calls))
+        if (column := row.find("!")) >= 0:
+            raise InputError(
+                f"{self.path}, line {number}: {self.snps[column]} is {calls[column]!r}. Every column before "
+                "the trait must be a SNP coded 0, 1 or 2, with NA for missing. Name a first column of IDs "
+                "IID."
+            )
+        return fields[: len(self.leading)], row.encode(), fields[width - 1]
+
+
+def _layout(path: str, head: list[Line]) -> tuple[str, list[str], int]:
+    """The delimiter, the columns' names, and the place in `head` after the header."""
+    content = [line for _, line in head if not is_comment(line)]
+    if not content or len(head) < 2:
+        raise InputError(f"{path} has no rows of values. It needs a header, then a row for each sample.")
+    last = content[-_ROWS_COMPARED:]
+    delimiter = max(
+        DELIMITERS, key=lambda mark: (sum(_has_calls(line, mark) for line in last), mark in last[-1])
+    )
+    rows = [split(line, delimiter) for line in last if _has_calls(line, delimiter)]
+    above = list(takewhile(lambda line: not _has_calls(line[1], delimiter), head))
+    readings = []
+    for place, (_, line) in enumerate(above):
+        names = [column_name(field) for field in split(line.lstrip("# "), delimiter)]
+        while names and not names[-1]:
+            names.pop()
+        below = [split(text, delimiter) for _, text in head[place + 1 : place + 4] if not is_comment(text)]
+        if has_row_labels(line, names, below):
+            names.insert(0, "")
+        # The first line as wide as the rows, so that no faulty row can pass for a title.
+        is_as_wide = any(fits(row, len(names)) for row in rows)
+        if is_as_wide or not is_comment(line):
+            readings.append(((is_as_wide, not is_comment(line), len(names), -place), names, place))
+    if not readings:
+        raise InputError(
+            f"{path}, line {head[len(above)][0]}: there is no header above this row. Add a line that names "
+            "each SNP and, last, the trait."
+        )
+    _, names, place = max(readings)
+    return delimiter, names, place + 1
+
+
+def _has_calls(line: str, delimiter: str) -> bool:
+    """Whether at least half of the fields before the trait are calls, which allows for IDs and faults."""
+    fields = [] if is_comment(line) else split(line[:_CHARACTERS_EXAMINED], delimiter)[:-1]
+    calls = "".join(map(_Characters().__getitem__, filter(None, fields)))
+    return len(calls) > 1 and calls.count("!") <= len(calls) / 2

@@ -1,0 +1,167 @@
+"""PLINK 2 filesets: a .pgen of calls, a .pvar of variants and a .psam of samples."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuscan.io.genotypes import Genotypes
+from gpuscan.io.genotypes.extras import import_extra
+from gpuscan.io.genotypes.plink import FAM_NAMES, read_sample_file
+from gpuscan.io.tables.text import Texts, read_lines
+from gpuscan.options.formats import Pfile
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log
+from gpuscan.stats.calls import HET, HOM_A1, HOM_A2, MISSING, pack_codes, packed_width
+
+_CALLS_PER_CHUNK = 1 << 19  # small enough to stay in the processor's cache from decoding to packing
+_NOT_TRAITS = ("FID", "IID", "SID", "PAT", "MAT", "SEX")
+# pgenlib's counts of REF are 0, 1, 2 and -9, whose low two bits are 0, 1, 2 and 3.
+_CODE_OF_LOW_BITS = np.array([HOM_A1, HET, HOM_A2, MISSING], np.uint8)
+_RECODED_BYTE = pack_codes(_CODE_OF_LOW_BITS[(np.arange(256)[:, None] >> np.arange(0, 8, 2)) & 3]).ravel()
+
+
+class PgenGenotypes(Genotypes):
+    """A fileset whose hard calls are decoded when they are asked for. A1 is ALT, and A2 is REF."""
+
+    pickles_cheaply = True
+
+    def __init__(self, prefix: str | os.PathLike[str]) -> None:
+        pgen, pvar, psam = Pfile.files_of(prefix)
+        for path in (pgen, pvar, psam):
+            if not path.is_file():
+                has_bed = pgen.with_suffix(".bed").exists()
+                remedy = (
+                    "Use --bfile for a .bed."
+                    if has_bed
+                    else "Give the prefix of a .pgen, a .pvar and a .psam."
+                )
+                raise InputError(f"{path} does not exist. {remedy}")
+        variants, self._allele_offsets = _read_pvar(pvar)
+        samples, self.trait_names = _read_psam(psam)
+        super().__init__(
+            len(samples["IID"]),
+            len(variants["SNP"]),
+            samples,
+            variants,
+            sample_source=str(psam),
+            variant_source=str(pvar),
+        )
+        self.path = pgen.absolute()
+        self._lock = threading.Lock()
+        self._reader = self._open()
+        self.read(np.array([self.n_variants - 1]))  # a file that was cut short fails here
+        multiallelic = 0 if self._allele_offsets is None else int((np.diff(self._allele_offsets) > 2).sum())
+        log.info(
+            "%s: the hard calls are used, not any dosages; a haploid call counts as homozygous; "
+            "%d multiallelic sites are read as REF against all ALT alleles together.",
+            *(pgen, multiallelic),
+        )
+
+    def read(self, rows: NDArray[np.int64]) -> NDArray[np.uint8]:
+        calls = np.empty((len(rows), packed_width(self.n_samples)), np.uint8)
+        step = max(1, _CALLS_PER_CHUNK // self.n_samples)
+        buffer = np.zeros((min(step, len(rows)), 4 * calls.shape[1]), np.int8)
+        for start in range(0, len(rows), step):
+            chunk = rows[start : start + step].astype(np.uint32)
+            counts = buffer[: len(chunk)]
+            with self._lock:
+                self._reader = self._reader or self._open()
+                try:
+                    self._reader.read_list(chunk, counts, allele_idx=0)
+                except RuntimeError as error:
+                    raise self._unusable(error) from None
+            counts &= 3
+            _RECODED_BYTE.take(
+                pack_codes(counts.view(np.uint8)), out=calls[start : start + step], mode="clip"
+            )
+        return calls
+
+    def _open(self) -> Any:
+        try:
+            return _pgenlib().PgenReader(
+                os.fsencode(self.path),
+                raw_sample_ct=self.n_samples,
+                variant_ct=self.n_variants,
+                allele_idx_offsets=self._allele_offsets,
+            )
+        except RuntimeError as error:
+            raise self._unusable(error) from None
+
+    def _unusable(self, error: RuntimeError) -> InputError:
+        return InputError(
+            f"{self.path} cannot be read as {self.n_variants} SNPs of {self.n_samples} samples (pgenlib: "
+            f"{_reason(error)}). It is damaged, or the three files do not belong together: copy or export "
+            "them again."
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lock": None, "_reader": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
+
+def _pgenlib() -> Any:
+    return import_extra("pgenlib", extra="pgen", flag="--pfile")
+
+
+def _reason(error: Exception) -> str:
+    """pgenlib's message, which comes as bytes, on one line."""
+    message = error.args[0]
+    return " ".join((os.fsdecode(message) if isinstance(message, bytes) else str(message)).split()).rstrip(
+        "."
+    )
+
+
+def _read_pvar(path: Path) -> tuple[dict[str, Any], NDArray[np.uintp] | None]:
+    """The variants' table and, if any has more than two alleles, where each one's alleles start."""
+    try:
+        with _pgenlib().PvarReader(os.fsencode(path)) as pvar:
+            rows = range(pvar.get_variant_ct())
+            allele = pvar.get_allele_code
+            offsets = pvar.get_allele_idx_offsets() if pvar.get_max_allele_ct() > 2 else None
+            alts = [allele(row, 1).decode() for row in rows]
+            for row in [] if offsets is None else np.flatnonzero(np.diff(offsets) > 2).tolist():
+                alts[row] = b",".join(allele(row, k) for k in range(1, pvar.get_allele_ct(row))).decode()
+            variants = {
+                "CHR": [sys.intern(pvar.get_variant_chrom(row).decode()) for row in rows],
+                "POS": np.fromiter(map(pvar.get_variant_pos, rows), np.int64),
+                "SNP": [pvar.get_variant_id(row).decode() for row in rows],
+                "A1": alts,
+                "A2": [allele(row, 0).decode() for row in rows],
+            }
+    except (RuntimeError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"{path} is not a valid .pvar (pgenlib: {_reason(error)}). Write it with plink2 --make-pgen."
+        ) from None
+    return variants, offsets
+
+
+def _read_psam(path: Path) -> tuple[dict[str, Texts], tuple[str, ...]]:
+    """The samples' table and the names of its traits. One without a header is laid out as a .fam."""
+    lines = read_lines(path)
+    for line in lines:
+        if line[1].startswith(("#FID", "#IID")):
+            names = line[1][1:].split()
+            break
+        if not line[1].startswith("#"):
+            return read_sample_file(path, chain([line], lines), FAM_NAMES), ("PHENO",)
+    else:
+        raise InputError(f"{path} is empty. It needs a line for each sample.")
+    if "IID" not in names:
+        raise InputError(f"{path}: the header has no IID column. Write the file with plink2 --make-pgen.")
+    traits = tuple(name for name in names if name not in _NOT_TRAITS)
+    # Of several traits none is the default.
+    roles = [name if name in _NOT_TRAITS else "PHENO" if len(traits) == 1 else "" for name in names]
+    samples = read_sample_file(path, lines, roles, header=names)
+    if "PHENO" in samples:
+        samples["PHENO"][samples["PHENO"] == "NONE"] = "NA"  # PLINK 2's mark for a missing category
+    return samples, traits

@@ -1,0 +1,164 @@
+"""PLINK 1 filesets: a .bed of calls, a .bim of variants and a .fam of samples."""
+
+from __future__ import annotations
+
+import csv
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from gpuscan.io.genotypes.packed_file import PackedFileGenotypes
+from gpuscan.io.tables.text import GZIP_MAGIC, TEXT, Line, Row, Texts, collect_columns, read_lines, unreadable
+from gpuscan.options.formats import Bfile
+from gpuscan.runtime.errors import InputError
+from gpuscan.stats.calls import packed_width
+
+BED_MAGIC = b"\x6c\x1b\x01"
+FAM_NAMES = ("FID", "IID", "PAT", "MAT", "SEX", "PHENO")
+
+_BIM_TYPES = {"CHR": "category", "SNP": str, "CM": object, "POS": "int64", "A1": "category", "A2": "category"}
+
+
+class BedGenotypes(PackedFileGenotypes):
+    """A fileset whose calls stay on disk until they are asked for."""
+
+    pickles_cheaply = True
+
+    def __init__(self, prefix: str | os.PathLike[str]) -> None:
+        bed, bim, fam = Bfile.files_of(prefix)
+        for path in (bed, bim, fam):
+            _check_exists(path)
+        _check_magic(bed)
+        samples, variants = read_sample_file(fam, read_lines(fam), FAM_NAMES), _read_bim(bim)
+        super().__init__(
+            len(samples["IID"]),
+            len(variants),
+            samples,
+            variants,
+            sample_source=str(fam),
+            variant_source=str(bim),
+        )
+        self.path = bed.absolute()
+        size, expected = bed.stat().st_size, len(BED_MAGIC) + self.n_variants * packed_width(self.n_samples)
+        if size != expected:
+            raise InputError(
+                f"{bed} has {size} bytes, but the {self.n_variants} SNPs of {bim.name} and the "
+                f"{self.n_samples} samples of {fam.name} need {expected}. The .bed is incomplete or the "
+                "three files do not belong together: copy or export them again."
+            )
+
+    def _read_into(self, buffer: memoryview, offset: int) -> None:
+        # A handle per read: threads share no file position, and the object can travel to other processes.
+        try:
+            with self.path.open("rb") as bed:
+                bed.seek(len(BED_MAGIC) + offset)
+                received = bed.readinto(buffer)
+        except OSError as error:
+            raise unreadable(self.path, error) from None
+        if received != buffer.nbytes:
+            raise InputError(f"{self.path} became shorter while it was in use. Restore it and run again.")
+
+
+def _check_exists(path: Path) -> None:
+    if os.path.isfile(path):
+        return
+    if os.path.exists(f"{path}.gz"):
+        remedy = f"Unpack the compressed one first: gunzip -k '{path}.gz'"
+    elif os.path.exists(path.with_suffix(".pgen")):
+        remedy = "Use --pfile for a PLINK 2 fileset."
+    else:
+        remedy = "Give the prefix that a .bed, a .bim and a .fam file share."
+    raise InputError(f"{path} does not exist. {remedy}")
+
+
+def _check_magic(bed: Path) -> None:
+    try:
+        with bed.open("rb") as file:
+            magic = file.read(len(BED_MAGIC))
+    except OSError as error:
+        raise unreadable(bed, error) from None
+    if magic == BED_MAGIC:
+        return
+    if magic.startswith(GZIP_MAGIC):
+        cause = "seems to be a gzip file. Rename it to end in .bed.gz and unpack it with gunzip."
+    elif magic == BED_MAGIC[:2] + b"\x00":
+        cause = (
+            f"is a sample-major .bed. Convert it: plink --bfile '{bed.with_suffix('')}' --make-bed --out new"
+        )
+    elif len(magic) == len(BED_MAGIC) and magic.startswith(BED_MAGIC[:2]):
+        cause = "seems to be a PLINK 2 .pgen file. Rename it to end in .pgen, and use --pfile."
+    else:
+        cause = "does not begin as a PLINK .bed does. Write the genotypes with plink --make-bed."
+    raise InputError(f"{bed} {cause}")
+
+
+def read_sample_file(
+    path: Path, lines: Iterable[Line], names: Sequence[str], *, header: Sequence[str] = ()
+) -> dict[str, Texts]:
+    """FID, IID, SEX and PHENO, as far as `names` has them, from the lines of a .fam or a .psam."""
+    needed = ", ".join(header) or "FID, IID, father, mother, sex and trait"
+
+    def rows() -> Iterator[Row]:
+        width = len(header)
+        for number, line in lines:
+            row = line.split()
+            # Extra columns are common in a .fam, but an uneven count means that some fields have shifted.
+            width = width or max(len(names), len(row))
+            if len(row) != width:
+                raise InputError(
+                    f"{path}, line {number}: {len(row)} fields where {width} are expected. Each line needs "
+                    f"{needed}, with no spaces inside them."
+                )
+            yield number, row
+
+    wanted = [name for name in ("FID", "IID", "SEX", "PHENO") if name in names]
+    line_numbers, columns = collect_columns(rows(), [names.index(name) for name in wanted])
+    if not len(line_numbers):
+        raise InputError(f"{path} is empty. It needs a line for each sample.")
+    samples = dict(zip(wanted, columns, strict=True))
+    return samples if "FID" in samples else {"FID": np.full(len(line_numbers), "0", TEXT)} | samples
+
+
+def _read_bim(path: Path) -> pd.DataFrame:
+    try:
+        table = pd.read_csv(  # type: ignore[call-overload]
+            path,
+            sep=r"\s+",
+            header=None,
+            dtype=dict(enumerate(_BIM_TYPES.values())),
+            na_filter=False,
+            quoting=csv.QUOTE_NONE,
+        ).set_axis(list(_BIM_TYPES), axis="columns")
+    except (OSError, ValueError, OverflowError):
+        raise _bim_fault(path) from None
+    if "" in table["A2"].cat.categories:
+        raise _bim_fault(path)
+    variants: pd.DataFrame = table.drop(columns="CM")
+    return variants
+
+
+def _is_whole_number(text: str) -> bool:
+    try:
+        return float(text).is_integer()  # R writes 100000 as 1e+05
+    except ValueError:
+        return False
+
+
+def _bim_fault(path: Path) -> InputError:
+    """Find the line that the fast parser stumbled on."""
+    for number, line in read_lines(path):
+        row = line.split()
+        if len(row) != len(_BIM_TYPES):
+            return InputError(
+                f"{path}, line {number}: {len(row)} fields where 6 are expected. Each line needs chromosome, "
+                "ID, centimorgans, position and two alleles, with no spaces inside them."
+            )
+        if not _is_whole_number(row[3]):
+            return InputError(
+                f"{path}, line {number}: the position {row[3]!r} is not a whole number. Correct it; "
+                "a .bim has no header line."
+            )
+    return InputError(f"{path} is empty or is not a plain-text .bim. Write it with plink --make-bed.")

@@ -1,0 +1,125 @@
+"""Every accepted form of genotypes, opened as one `Genotypes`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator, Mapping
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpuscan.io.genotypes import Genotypes, PackedGenotypes
+from gpuscan.io.genotypes.arrays import pack_array
+from gpuscan.io.genotypes.joined import JoinedGenotypes
+from gpuscan.io.genotypes.plink import BedGenotypes
+from gpuscan.io.tables.text import unreadable
+from gpuscan.options.formats import GenotypeFiles, Pfile, Table, Vcf
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log
+
+_SEX_CODES = ("0", "1", "2", "-9", "NA", "M", "F", "m", "f")
+# pandas-plink's names for the columns of a .fam and a .bim.
+_SAMPLE_COLUMNS = {"fid": "FID", "iid": "IID", "gender": "SEX", "trait": "PHENO"}
+_VARIANT_COLUMNS = {"chrom": "CHR", "snp": "SNP", "pos": "POS", "a0": "A1", "a1": "A2"}
+
+
+def open_genotypes(source: Any, *, threads: int = 1) -> Genotypes:
+    """Open a PLINK prefix, `GenotypeFiles`, an array of samples x variants, or what pandas-plink read."""
+    if isinstance(source, Genotypes):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return BedGenotypes(source)
+    if isinstance(source, GenotypeFiles):
+        return _open_files(source, threads)
+    # Dask and xarray objects are known by their attributes, which spares everyone else the imports.
+    if isinstance(source, np.ndarray) or hasattr(source, "numblocks"):
+        return PackedGenotypes(pack_array(source, threads=threads), source.shape[0])
+    if _is_bim_fam_bed(source):
+        bim, fam, bed = source
+        return _from_pandas_plink(bed.T, fam, bim, threads)
+    if set(getattr(source, "dims", ())) == {"sample", "variant"}:
+        calls = source.transpose("sample", "variant").data
+        return _from_pandas_plink(calls, source.coords, source.coords, threads)
+    raise InputError(
+        f"Cannot take genotypes from a {type(source).__name__}. Give a PLINK prefix; Bfile(...), Pfile(...), "
+        "Vcf(...) or Table(...); a NumPy or dask array of samples x variants; or what pandas-plink's "
+        "read_plink or read_plink1_bin returns."
+    )
+
+
+def _open_files(files: GenotypeFiles, threads: int) -> Genotypes:
+    if len(files.names) > 1:
+        _check_names(files)
+    with closing(_open_parts(files, threads)) as parts:
+        return JoinedGenotypes(parts) if len(files.names) > 1 else next(parts)
+
+
+def _check_names(files: GenotypeFiles) -> None:
+    """A slip in the last name should not wait for all the others to be read."""
+    seen = set()
+    for name in files.names:
+        path = files.files_of(name)[0]
+        try:
+            real_path = path.resolve(strict=True)
+        except OSError as error:
+            raise unreadable(path, error) from None
+        if real_path in seen:
+            raise InputError(f"{path} is given twice, which would repeat its SNPs. Name each part once.")
+        seen.add(real_path)
+
+
+def _open_parts(files: GenotypeFiles, threads: int) -> Generator[Genotypes, None, None]:
+    """A format's reader is imported only when it is needed."""
+    if isinstance(files, Pfile):
+        from gpuscan.io.genotypes.pgen import PgenGenotypes
+
+        yield from map(PgenGenotypes, files.names)
+    elif isinstance(files, Vcf):
+        from gpuscan.io.genotypes.vcf import open_vcfs
+
+        yield from open_vcfs(files.names, threads)
+    elif isinstance(files, Table):
+        from gpuscan.io.genotypes.mdr_table import TableGenotypes
+
+        yield from map(TableGenotypes, files.names)
+    else:
+        yield from map(BedGenotypes, files.names)
+
+
+def _is_bim_fam_bed(source: Any) -> bool:
+    """Whether it is what pandas-plink's `read_plink` returns: two tables and an array."""
+    if not isinstance(source, tuple):
+        return False
+    return [isinstance(part, pd.DataFrame) for part in source] == [True, True, False]
+
+
+def _from_pandas_plink(calls: Any, fam: Any, bim: Any, threads: int) -> Genotypes:
+    samples, variants = _renamed(fam, _SAMPLE_COLUMNS), _renamed(bim, _VARIANT_COLUMNS)
+    packed = pack_array(calls, threads=threads)
+    if _has_shifted_columns(samples):
+        log.warning(
+            "The sample IDs and the trait that pandas-plink read are left unused: they look shifted, as they "
+            "are when a .fam has more than six columns. Give the PLINK prefix instead to use them."
+        )
+        return PackedGenotypes(packed, calls.shape[0], None, variants)
+    return PackedGenotypes(packed, calls.shape[0], samples, variants)
+
+
+def _has_shifted_columns(samples: pd.DataFrame) -> bool:
+    """pandas-plink takes a wide .fam's last six columns, so parents and traits pose as IDs and sex."""
+    if not {"FID", "IID", "SEX"} <= set(samples.columns):
+        return False
+    return bool(
+        samples.duplicated(["FID", "IID"]).any()
+        or samples["IID"].isin(("0", "NA")).mean() > 0.5
+        or not samples["SEX"].isin(_SEX_CODES).all()
+    )
+
+
+def _renamed(columns: Mapping[str, Any], names: dict[str, str]) -> pd.DataFrame:
+    table = pd.DataFrame({new: np.asarray(columns[old]) for old, new in names.items() if old in columns})
+    texts = [name for name in table.columns if name != "POS"]
+    table[texts] = table[texts].astype(str).mask(table[texts].isna(), "NA")
+    return table

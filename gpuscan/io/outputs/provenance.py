@@ -1,0 +1,59 @@
+"""OUT.json, the record of a run for programs."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpuscan.options.formats import GenotypeFiles
+from gpuscan.runtime.errors import InputError
+
+# Goes up when a key is removed or changes its meaning; new keys leave it alone.
+FORMAT_VERSION = 1
+
+
+def as_json(value: object) -> Any:
+    """A value as JSON can hold it. Arrays and tables are described, so no sample's data enters the record."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return {str(key): as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_json(item) for item in value]
+    if isinstance(value, GenotypeFiles):
+        return str(value)
+    if hasattr(value, "shape"):
+        return f"<{type(value).__name__} of shape {value.shape}>"
+    return f"<{type(value).__name__}>"
+
+
+def described(given: object) -> Any:
+    """`as_json` for what a caller passed in, where a list or a mapping may hold a value for each sample."""
+    if isinstance(given, tuple) and len(given) == 2 and all(type(each) is int for each in given):
+        return list(given)
+    return f"<{type(given).__name__}>" if isinstance(given, list | tuple | Mapping) else as_json(given)
+
+
+def require_own_record(path: Path, command: str) -> None:
+    """Refuse to replace the record of another command, whose other files would be left without one."""
+    try:
+        earlier = json.loads(path.read_bytes())
+        other, files = earlier["command"], [Path(name).name for name in earlier["files"].values()]
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return
+    if other != command and any(path.with_name(name).exists() for name in files if name.endswith(".tsv")):
+        raise InputError(
+            f"{path} is the record of a `gpuscan {other}` whose results are still there. Choose another "
+            "--out, or remove those files."
+        )
+
+
+def write_provenance(path: Path, provenance: Mapping[str, Any]) -> None:
+    path.write_text(json.dumps(provenance, indent=2) + "\n", encoding="utf-8")

@@ -1,0 +1,1 @@
+"""Text tables: of samples, and of SNPs or their pairs."""

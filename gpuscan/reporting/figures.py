@@ -1,0 +1,34 @@
+"""Every figure of a scan."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from markupsafe import Markup
+
+from gpuscan.reporting.cells import draw_cells, value_title
+from gpuscan.reporting.hit_map import draw_hit_map
+from gpuscan.reporting.qq import draw_qq
+
+
+def is_rank_normal(record: Mapping[str, Any]) -> bool:
+    return not record["trait"]["binary"] and record["options"].get("transform") in (None, "rint")
+
+
+def draw_figures(
+    record: Mapping[str, Any], joint: pd.DataFrame, interaction: pd.DataFrame, loci: pd.DataFrame
+) -> dict[str, Markup]:
+    """SVG documents by name: `map`, `qq` if the scan has such data, and `pair1`, `pair2` and so on."""
+    figures = {"map": draw_hit_map(record, joint, interaction, loci)}
+    if record["calibration"] and record["calibration"]["observed"]:
+        figures["qq"] = draw_qq(record["calibration"])
+    binary = record["trait"]["binary"]
+    title = value_title(
+        record["trait"]["name"],
+        binary=binary,
+        rank_normal=is_rank_normal(record),
+        adjusted=bool(record["covariates"]),
+    )
+    for rank, pair in enumerate(record["top_pairs"], 1):
+        figures[f"pair{rank}"] = draw_cells(pair, title, binary=binary)
+    return figures

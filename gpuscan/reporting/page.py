@@ -1,0 +1,95 @@
+"""OUT.html: one page with everything inside it, made from a scan's record and tables alone."""
+
+import base64
+import hashlib
+import math
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import pandas as pd
+from markupsafe import Markup
+
+from gpuscan.reporting.figures import draw_figures, is_rank_normal
+from gpuscan.reporting.hit_map import unconfirmed
+from gpuscan.reporting.svg import shortened, writable
+
+SHOWN_LOCI = 200
+SHOWN_JOINT_PAIRS = 10
+_NO_VALUE = "\N{EN DASH}"
+_FLAGS = {
+    "close": "The SNPs are near each other, and may together tag one untyped variant",
+    "correlated": "The SNPs are in linkage disequilibrium",
+    "tiny_cell": "A cell holds only a few samples",
+    "mean1": "SNP 1 has a strong effect of its own",
+    "mean2": "SNP 2 has a strong effect of its own",
+    "variance1": "SNP 1 changes the trait's variance",
+    "variance2": "SNP 2 changes the trait's variance",
+    "untested": "The pair has no interaction test",
+    "singular": "A refit has no unique solution",
+    "separation": "A refit predicts some samples perfectly",
+}
+
+
+def render(
+    record: Mapping[str, Any], joint: pd.DataFrame, interaction: pd.DataFrame, loci: pd.DataFrame
+) -> str:
+    """The page for a scan's OUT.json record, its two whole lists and its loci."""
+    script = _asset("page.js")
+    shown_loci, shown_joint = _rows(loci, SHOWN_LOCI), _rows(joint, SHOWN_JOINT_PAIRS)
+    raised = {flag for row in shown_loci + shown_joint for flag in row["flags"]}
+    page = _template().render(
+        record=record,
+        rank_normal=is_rank_normal(record),
+        # Only scalars: whatever else an option holds could be samples' values.
+        options={
+            name: value for name, value in record["options"].items() if isinstance(value, str | int | float)
+        },
+        figures=draw_figures(record, joint, interaction, loci),
+        loci=shown_loci,
+        unconfirmed=int(unconfirmed(interaction, record["bonferroni_log10p"]).sum()),
+        n_loci=len(loci),
+        joint=shown_joint,
+        flags={flag: meaning for flag, meaning in _FLAGS.items() if flag in raised},
+        chromosome_order={chromosome["name"]: at for at, chromosome in enumerate(record["chromosomes"])},
+        style=Markup(_asset("page.css")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    return writable(page)
+
+
+def _rows(table: pd.DataFrame, most: int) -> list[dict[Any, Any]]:
+    rows = table.head(most).to_dict("records")
+    for row in rows:
+        words = f"{row['FLAGS']},{row['REFIT_NOTE']}".split(",")
+        row["flags"] = [word for word in words if word != "."]
+    return rows
+
+
+def _number(value: float | None, form: str = ".2f") -> str:
+    if value is None or math.isnan(value):
+        return _NO_VALUE
+    return format(value, form).replace("-", "\N{MINUS SIGN}")
+
+
+def _span(start: int, end: int) -> str:
+    """A stretch of a chromosome, in Mb unless that would leave no digits."""
+    unit, name, form = (1e6, "Mb", ".2f") if end >= 100_000 else (1, "bp", ",.0f")
+    ends = dict.fromkeys(format(position / unit, form) for position in (start, end))
+    return "\N{EN DASH}".join(ends) + f" {name}"
+
+
+def _asset(name: str) -> str:
+    return files("gpuscan.reporting").joinpath(name).read_text(encoding="utf-8")
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(number=_number, span=_span, shortened=shortened, thousands="{:,}".format)
+    return environment.from_string(_asset("page.html"))

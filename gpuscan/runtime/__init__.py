@@ -1,0 +1,1 @@
+"""What every part needs of the machine: errors, compiling, caches, memory, threads and the log."""

@@ -1,0 +1,86 @@
+"""The tasks of a pair scan, in an order that reads little. They can be millions, so none is stored."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+from math import comb, isqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuscan.engine.job import Partition, Plan, Task, share_of
+from gpuscan.runtime.arrays import Positions, pieces
+
+
+class Panel(NamedTuple):
+    """Row blocks that stay in memory while the column blocks pass one by one."""
+
+    rows: range
+    columns: range
+    triangle: bool
+    """Whether the row blocks are first paired among themselves."""
+
+    @property
+    def n_within(self) -> int:
+        return comb(len(self.rows) + 1, 2) if self.triangle else 0
+
+    def blocks(self, number: int) -> tuple[int, int]:
+        if number < self.n_within:
+            column = (isqrt(8 * number + 1) - 1) // 2
+            return self.rows[number - comb(column + 1, 2)], self.rows[column]
+        column, row = divmod(number - self.n_within, len(self.rows))
+        # Backwards, so that the last columns are the next panel's rows and still in memory.
+        return self.rows[row], self.columns[-1 - column]
+
+
+class PairTasks(Sequence[Task]):
+    """Tasks over blocks of these `sizes`, of which `height` can stay in memory.
+
+    The first `n_both` blocks meet each other and all later ones. After `n_between` more, the next `n_first`
+    meet all that follow them.
+    """
+
+    def __init__(
+        self, sizes: Sequence[int], n_both: int, n_first: int, height: int, n_between: int = 0
+    ) -> None:
+        self._sizes = sizes
+        both, first = range(n_both), range(n_both + n_between, n_both + n_between + n_first)
+        self._panels = [Panel(rows, range(rows.stop, len(sizes)), True) for rows in _cut(both, height)]
+        self._panels += [Panel(rows, range(first.stop, len(sizes)), False) for rows in _cut(first, height)]
+        lengths = (panel.n_within + len(panel.rows) * len(panel.columns) for panel in self._panels)
+        self._starts = list(accumulate(lengths, initial=0))
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, number: Any) -> Any:
+        if not 0 <= number < self._starts[-1]:
+            raise IndexError(number)
+        panel = bisect_right(self._starts, number) - 1
+        row, column = blocks = self._panels[panel].blocks(number - self._starts[panel])
+        sizes = self._sizes
+        return Task(blocks, comb(sizes[row], 2) if row == column else sizes[row] * sizes[column])
+
+
+def pair_plan(groups: Sequence[Positions], block_size: int, cut: Partition) -> Plan:
+    """The cut's share of the pairs within the first of three groups of variants and between any two.
+
+    As in PLINK, a share is a run of rows of the pairs' triangle, so it owes nothing to the blocks.
+    """
+    both, first, second = groups
+    partners = np.r_[sum(map(len, groups)) - 1 - np.arange(len(both)), np.full(len(first), len(second))]
+    rows = share_of(partners, cut.share)
+    start, stop = (max(edge - len(both), 0) for edge in (rows.start, rows.stop))
+    own, own_first = both[rows.start : rows.stop], first[start:stop]
+    between = np.sort(np.r_[both[rows.stop :], first[:start], first[stop:]])
+    parts = [pieces(part, block_size) for part in (own, between, own_first, second)]
+    blocks = [block for part in parts for block in part]
+    height = len(blocks) if cut.resident is None else cut.resident // block_size
+    tasks = PairTasks(list(map(len, blocks)), len(parts[0]), len(parts[2]), max(height, 1), len(parts[1]))
+    return Plan(blocks, tasks, work=int(partners[rows.start : rows.stop].sum()), is_share=True)
+
+
+def _cut(blocks: range, height: int) -> list[range]:
+    return [blocks[top : top + height] for top in range(0, len(blocks), height)]

@@ -1,0 +1,1 @@
+"""MDR's folds, its cross-validation and its null."""

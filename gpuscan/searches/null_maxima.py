@@ -1,0 +1,75 @@
+"""The null distribution of a scan's best score, from the best scores of its permutations."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuscan.engine.reducers import sort_key
+from gpuscan.followup.snps import FAMILY_WISE_ALPHA
+from gpuscan.runtime.arrays import Floats
+
+LEAST_TO_FIT = 10
+LEAST_SCALE = 1 / math.log(10)
+"""Far out, the chance that any of many tests reaches -log10 p = x falls as 10^-x: a Gumbel of this scale."""
+
+_BISECTIONS = 60
+
+
+@dataclass(frozen=True)
+class NullMaxima:
+    """The best -log10 p of one list in each permutation."""
+
+    maxima: Floats
+
+    def counted_p(self, log10p: Floats) -> Floats:
+        """(1 + the permutations that did as well or better) / (1 + permutations)."""
+        lower = np.searchsorted(np.sort(sort_key(self.maxima)), sort_key(log10p))
+        runs = 1 + len(self.maxima)
+        return np.where(np.isnan(log10p), np.nan, (runs - lower) / runs)
+
+    def threshold(self) -> float | None:
+        """The score above which `counted_p` is at most 5%, if it can be that small."""
+        rank = (1 + len(self.maxima)) // round(1 / FAMILY_WISE_ALPHA)
+        return float(np.sort(self.maxima)[-rank]) if rank else None
+
+    def gumbel(self) -> tuple[float, float] | None:
+        """Location and scale by maximum likelihood, with the scale no smaller than theory has it.
+
+        A few maxima that happen to lie close together would otherwise give far too small a p.
+        """
+        if len(self.maxima) < LEAST_TO_FIT:
+            return None
+        excess = self.maxima - self.maxima.min()
+        low, high = LEAST_SCALE, max(LEAST_SCALE, float(excess.mean()))
+        for _ in range(_BISECTIONS):
+            scale = (low + high) / 2
+            weights = np.exp(-excess / scale)
+            too_small = scale < excess.mean() - (weights * excess).sum() / weights.sum()
+            low, high = (scale, high) if too_small else (low, scale)
+        return float(self.maxima.min() - scale * math.log(weights.mean())), scale
+
+    def fitted_p(self, log10p: Floats) -> Floats:
+        """The Gumbel fit's upper tail, never less than the smallest float."""
+        if (fit := self.gumbel()) is None:
+            return np.full(len(log10p), np.nan)
+        location, scale = fit
+        with np.errstate(over="ignore"):
+            return np.asarray(
+                np.maximum(-np.expm1(-np.exp((location - log10p) / scale)), np.finfo(float).tiny)
+            )
+
+    def record(self) -> dict[str, Any]:
+        """What OUT.json holds."""
+        location = scale = fit_threshold = None
+        if (fit := self.gumbel()) is not None:
+            location, scale = fit
+            fit_threshold = location - scale * math.log(-math.log1p(-FAMILY_WISE_ALPHA))
+        return {
+            "maxima": self.maxima.tolist(),
+            "threshold": self.threshold(),
+            "fit_threshold": fit_threshold,
+            "location": location,
+            "scale": scale,
+        }

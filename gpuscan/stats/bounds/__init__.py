@@ -1,0 +1,1 @@
+"""Upper bounds on statistics, in float32, from which every tuned backend writes its screen."""

@@ -1,0 +1,191 @@
+"""Least squares for models in which the SNPs' terms are the same within each cell of a pair's table.
+
+Such a model needs only each cell's `moments`: the lower triangle of the sums of products of the
+c covariates, a one and the response, in that order. So `moments` is [9, c + 2, c + 2].
+"""
+
+import math
+
+import numpy as np
+
+from gpuscan.runtime.arrays import Floats
+from gpuscan.runtime.jit import lean_jit
+from gpuscan.stats.association import residual_squares
+from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS
+
+STATISTIC, ROBUST_STATISTIC, DF, RESIDUAL_DF, BETA, SE, SEPARATED = range(7)
+"""The columns of a row of results. A linear statistic is explained / residual sum of squares."""
+N_RESULTS = 7
+
+ADDITIVE_TERMS, PRODUCT_TERMS = 5, 4
+_A, _B = np.divmod(np.arange(PAIR_CELLS), GENOTYPES)
+_MAIN = [_A >= 0, _A == 1, _A == 2, _B == 1, _B == 2]
+DESIGNS = np.concatenate(
+    [
+        np.array([*_MAIN, *(row & column for row in _MAIN[1:3] for column in _MAIN[3:])], np.float64),
+        np.array([_A >= 0, _A - 1, _B - 1, (_A - 1) * (_B - 1)], np.float64),
+    ]
+)
+"""[terms, cells]. The first nine give each cell its own value, and begin with the additive model.
+The last four are the product model; centring the allele counts leaves the product's coefficient as it is."""
+
+VARIANCE_PRIOR_DF = 4.0
+"""A genotype's variance is shrunk to the pooled one, as if by so many samples, so that few cannot set it."""
+
+_REDUNDANT = 1e-9
+_CONSTANT = 1e-12
+
+
+def scratch_for(n_covariates: int) -> Floats:
+    """Room for the normal equations, with three spare rows at the end."""
+    size = n_covariates + PAIR_CELLS + 1
+    return np.zeros((size + 3, size))
+
+
+@lean_jit
+def solve(moments: Floats, weights: Floats, design: Floats, work: Floats) -> int:
+    """Fit the covariates and then the design's terms, with a weight for each cell; return the rank.
+
+    Afterwards work[i, i] is the sum of squares of term i that is not explained by those before it, or 0 if
+    it is redundant. The response comes after the last term, and its row holds each term's coefficient on
+    that unexplained part. work[-1] holds the coefficients of the whole model.
+    """
+    c = moments.shape[1] - 2
+    last = c + len(design)
+    for i in range(last + 1):
+        for j in range(i + 1):
+            row = i if i < c else c if i < last else c + 1
+            column = j if j < c else c if j < last else c + 1
+            total = 0.0
+            for cell in range(PAIR_CELLS):
+                factor = weights[cell]
+                factor *= design[i - c, cell] if row == c else 1.0
+                factor *= design[j - c, cell] if column == c else 1.0
+                total += factor * moments[cell, row, column] if factor != 0.0 else 0.0
+            work[i, j] = total
+
+    rank = 0
+    products = work[-1]
+    for i in range(last + 1):
+        pivot = work[i, i]
+        for j in range(i):
+            left = work[i, j]
+            for k in range(j):
+                left -= products[k] * work[j, k]
+            products[j] = left
+            work[i, j] = left / work[j, j] if work[j, j] > 0.0 else 0.0
+            pivot -= left * work[i, j]
+        if i < last and not pivot > _REDUNDANT * work[i, i]:
+            pivot = 0.0
+        rank += i < last and pivot > 0.0
+        work[i, i] = pivot
+
+    coefficients = work[-1]
+    for j in range(last - 1, -1, -1):
+        coefficient = work[last, j]
+        for i in range(j + 1, last):
+            coefficient -= work[i, j] * coefficients[i]
+        coefficients[j] = coefficient
+    return rank
+
+
+@lean_jit
+def cell_effect(design: Floats, work: Floats, c: int, cell: int) -> float:
+    """The part of a solved model's prediction that is not the covariates'."""
+    effect = 0.0
+    for term in range(len(design)):
+        effect += design[term, cell] * work[-1, c + term]
+    return effect
+
+
+@lean_jit
+def interaction_df(work: Floats, c: int) -> int:
+    """How many terms a solved model with a value for each cell has beyond the additive one."""
+    df = 0
+    for term in range(c + ADDITIVE_TERMS, c + PAIR_CELLS):
+        df += work[term, term] > 0.0
+    return df
+
+
+@lean_jit
+def _explained(work: Floats, first: int, last: int) -> float:
+    """The sum of squares that the terms from `first` on add to those before them."""
+    total = 0.0
+    for term in range(first, last):
+        total += work[last, term] * work[last, term] * work[term, term]
+    return total
+
+
+@lean_jit
+def _residual(work: Floats, c: int, last: int) -> float:
+    explained = _explained(work, c + 1, last)
+    return residual_squares(work[last, last] + explained, explained)
+
+
+@lean_jit
+def _variance_weights(moments: Floats, design: Floats, work: Floats, pooled: float, weights: Floats) -> None:
+    """Weight each cell by the inverse of its genotypes' relative residual variances, from a solved fit."""
+    c = moments.shape[1] - 2
+    coefficients, squares, dfs = work[-1], work[-2], work[-3]
+    n = cells = 0.0
+    for genotype in range(2 * GENOTYPES):
+        squares[genotype] = dfs[genotype] = 0.0
+    for cell in range(PAIR_CELLS):
+        if moments[cell, c, c] == 0.0:
+            continue
+        effect = cell_effect(design, work, c, cell)
+        total = 0.0
+        for i in range(c + 2):
+            along = coefficients[i] if i < c else effect if i == c else -1.0
+            total += along * along * moments[cell, i, i]
+            for j in range(i):
+                total += 2.0 * along * (coefficients[j] if j < c else effect) * moments[cell, i, j]
+        for genotype in (cell // GENOTYPES, GENOTYPES + cell % GENOTYPES):
+            squares[genotype] += total if total > 0.0 else 0.0
+            dfs[genotype] += moments[cell, c, c] - 1.0
+        n, cells = n + moments[cell, c, c], cells + 1.0
+    mean_square = pooled / (n - cells)
+    for cell in range(PAIR_CELLS):
+        weights[cell] = 1.0
+        for genotype in (cell // GENOTYPES, GENOTYPES + cell % GENOTYPES):
+            relative = squares[genotype] / mean_square + VARIANCE_PRIOR_DF
+            weights[cell] *= (dfs[genotype] + VARIANCE_PRIOR_DF) / relative
+
+
+@lean_jit
+def linear_refit(moments: Floats, designs: Floats, weights: Floats, work: Floats, result: Floats) -> None:
+    """Fill in the values of `result` that a pair has; the others stay as they are."""
+    c = moments.shape[1] - 2
+    n = squares = 0.0
+    for cell in range(PAIR_CELLS):
+        n, squares = n + moments[cell, c, c], squares + moments[cell, c + 1, c + 1]
+        weights[cell] = 1.0
+
+    last = c + PRODUCT_TERMS
+    residual_df = n - solve(moments, weights, designs[PAIR_CELLS:], work)
+    if work[last, last] + _explained(work, c + 1, last) <= _CONSTANT * squares:
+        return
+    if residual_df > 0 and work[last - 1, last - 1] > 0.0:
+        result[BETA] = work[last, last - 1]
+        result[SE] = math.sqrt(_residual(work, c, last) / residual_df / work[last - 1, last - 1])
+
+    last, design = c + PAIR_CELLS, designs[:PAIR_CELLS]
+    rank = solve(moments, weights, design, work)
+    df = interaction_df(work, c)
+    if df == 0 or n <= rank:
+        return
+    residual = _residual(work, c, last)
+    result[STATISTIC] = _explained(work, c + ADDITIVE_TERMS, last) / residual
+    result[DF], result[RESIDUAL_DF] = df, n - rank
+    _variance_weights(moments, design, work, residual, weights)
+    if solve(moments, weights, design, work) == rank:
+        result[ROBUST_STATISTIC] = _explained(work, c + ADDITIVE_TERMS, last) / _residual(work, c, last)
+
+
+@lean_jit
+def linear_from_moments(
+    moments: Floats, designs: Floats, weights: Floats, work: Floats, results: Floats
+) -> None:
+    """Refit each of a batch of pairs."""
+    for pair in range(len(moments)):
+        linear_refit(moments[pair], designs, weights, work, results[pair])

@@ -1,0 +1,195 @@
+"""Every backend's search against brute force, and its bounds against the exact scores."""
+
+import io
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+import pytest
+from support.combinations import genotypes, names, slow_gain, slow_mdr, use_backend
+
+import gpuscan
+from gpuscan.backends.combinations import open_screen
+from gpuscan.cohort.load import load_cohort
+from gpuscan.methods.igent import Quests
+from gpuscan.methods.run import Request
+from gpuscan.options.inputs import EnvironmentOptions, InputOptions
+from gpuscan.options.search import IgentOptions, MdrOptions, SearchLimits
+from gpuscan.searches.combination_spec import Quest
+from gpuscan.searches.combinations import EveryCombinationJob
+from gpuscan.searches.fold_pairs import FoldPairJob
+from gpuscan.searches.mdr.response import prepare_response
+
+SCORES = ["qmdr", "mdr", "gmdr"]
+
+
+@cache
+def small_case(score):
+    random = np.random.default_rng(SCORES.index(score))
+    calls = genotypes(random, 131, 6, missing=0.04)
+    y = random.normal(size=131) + (calls[:, 1] == calls[:, 4])
+    y = {"qmdr": np.round(y), "mdr": (y > 0.8) * 1.0, "gmdr": y - y.mean()}[score]  # whole numbers make ties
+    folds = (
+        gpuscan.mdr(calls, pheno=y, score=score, order=1, folds=4, backend="numpy")
+        .attribute["FOLD"]
+        .to_numpy()
+    )
+    return calls, y, [slow_mdr(score, calls, y, folds, size) for size in (1, 2, 3, 4)]
+
+
+@pytest.mark.parametrize("score", SCORES)
+def test_mdr_equals_brute_force(make_backend, monkeypatch, score):
+    calls, y, expected = small_case(score)
+    use_backend(monkeypatch, make_backend())
+    result = gpuscan.mdr(calls, pheno=y, score=score, order="1-4", folds=4, top=3)
+    for order, (row, winners, whole) in enumerate(expected, 1):
+        name, *numbers = result.table.loc[order - 1, list(row)]
+        assert name == row["SNPS"]
+        assert numbers == pytest.approx(list(row.values())[1:], rel=1e-9)
+        assert result.folds.query("ORDER == @order")["SNPS"].tolist() == winners
+        leaders = sorted(whole, key=lambda snps: -round(whole[snps], 10))[:3]
+        assert result.models.query("ORDER == @order")["SNPS"].tolist()[:3] == list(map(names, leaders))
+    assert result.table["BEST"].argmax() == np.argmax([row["TEST"] for row, *_ in expected])
+
+
+@cache
+def gain_case(n_classes, order):
+    random = np.random.default_rng(n_classes)
+    calls = genotypes(random, 150, 7, missing=0.05)
+    classes = (
+        np.where(random.random(150) < 0.3, calls[:, 2] * calls[:, 5], random.integers(6, size=150))
+        % n_classes
+    )
+    corrected = (3**order - 1) * (n_classes - 1) > 8
+    rows = {
+        names(snps): slow_gain(calls, classes, snps, None, corrected)
+        for snps in combinations(range(7), order)
+    }
+    return calls, classes, sorted(rows.items(), key=lambda row: -row[1][3])[:5]
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_igent_equals_brute_force(make_backend, monkeypatch, n_classes):
+    use_backend(monkeypatch, make_backend())
+    for order in (1, 2, 3, 4):
+        calls, classes, expected = gain_case(n_classes, order)
+        trait = classes if n_classes == 2 else np.array(["a", "b", "c"])[classes]
+        table = gpuscan.igent(calls, pheno=trait, order=order, top=5).table
+        assert table["SNPS"].tolist() == [snps for snps, _ in expected]
+        numbers = np.array([row for _, row in expected])
+        np.testing.assert_allclose(table[["N", "IG", "DF"]], numbers[:, :3], rtol=1e-10)
+        np.testing.assert_allclose(table["LOG10P"], numbers[:, 3], rtol=1e-4)
+
+
+def hard_quest(score, shape, size, m, top=3, with_env=False):
+    random = np.random.default_rng([len(score), len(shape)])
+    n = 333
+    calls = genotypes(random, n, m, missing=0 if shape == "complete" else 0.02)
+    calls[:, 3] = calls[:, 2]
+    y = random.normal(size=n) + 0.5 * (calls[:, 5] == 1)
+    if shape == "awkward":
+        y = np.round(np.exp(y)) / 10 + 1000
+        calls[random.random(n) < 0.5, 7] = -1
+        y[np.flatnonzero(calls[:, 7] < 0)[0]] = 1e6
+    binary = score in ("mdr", "gain", "adjusted")
+    options = InputOptions(
+        pheno=(y > np.quantile(y, 0.8)) * 1 if binary else y,
+        covar=y[:, None] % 1 + random.normal(size=(n, 1)) if score == "adjusted" else None,
+    )
+    env = EnvironmentOptions(env=random.integers(2, size=n) if with_env else None)
+    cohort = load_cohort(calls, options, environment=env, default_transform="none")
+    if score in SCORES:
+        response = prepare_response(cohort, MdrOptions(score=score, folds=5), SearchLimits(), 0)
+        return Quest(cohort, response.objective, size, top)
+    return Quests(cohort, IgentOptions(order=size, top=top), SearchLimits()).of_size(size)
+
+
+@pytest.mark.parametrize("shape", ["complete", "missing", "awkward"])
+@pytest.mark.parametrize("score", [*SCORES, "gain", "adjusted"])
+def test_bounds_lie_above_the_exact_scores_and_near_them(make_backend, score, shape):
+    backend = make_backend()
+    quest = hard_quest(score, shape, 3, 21, with_env=shape == "missing")
+    screen = open_screen(
+        backend, quest.objective, 21, map(quest.cohort.allele_counts, (range(16), range(16, 21)))
+    )
+    prefixes = np.array([[3, 7], [7, 20], [17, 18], [19, 20]], np.int32)
+    critical = quest.critical((-np.inf,) * len(quest.limits))
+    members, bounds, df = screen.suspects(prefixes, prefixes[:, 0].copy(), critical)
+    assert sorted(members.tolist()) == sorted(
+        [first, *rest] for rest in prefixes.tolist() for first in range(rest[0])
+    )
+
+    exact = quest.statistics(members)
+    if quest.gain and backend.name != "numpy":
+        assert (df == exact[:, 1]).all()
+    exact = exact[:, 3:] if quest.gain else exact ** (2 if score == "qmdr" else 1)
+    assert ((bounds >= exact) | np.isnan(exact)).all()
+    if shape != "awkward" and backend.name != "numpy":
+        # The CPU has no logarithm in its bound on G, and these tables have a few samples to a cell.
+        assert np.median(bounds / exact) < (1.2 if quest.gain else 1.01)
+
+
+def run(job, **options):
+    request = Request("mdr", np.eye(30, dtype=int), None, {"pheno": np.arange(30.0), **options})
+    with request.start([]) as started:
+        return started.runner.run(job)
+
+
+@cache
+def pair_case(score, shape):
+    quest = hard_quest(score, shape, 2, 70)
+    return quest, run(EveryCombinationJob(quest), backend="numpy").lists
+
+
+@pytest.mark.parametrize("shape", ["complete", "awkward"])
+@pytest.mark.parametrize("score", [*SCORES, "gain", "adjusted"])
+def test_the_pair_screen_loses_no_winner(make_backend, monkeypatch, score, shape):
+    quest, expected = pair_case(score, shape)
+    backend = make_backend(capacity=512)
+    use_backend(monkeypatch, backend)
+    found = run(FoldPairJob(quest), block_size=64)
+    assert [rows.tobytes() for rows in found.lists] == [rows.tobytes() for rows in expected]
+    if shape == "complete" and backend.name != "numpy":
+        assert found.refined < 70 * 69 / 2 / 2
+
+
+@pytest.mark.parametrize("score", ["qmdr", "gain"])
+@pytest.mark.parametrize("size", [2, 3, 4])
+def test_lists_do_not_depend_on_how_the_job_is_cut(score, size):
+    job = EveryCombinationJob(hard_quest(score, "missing", size, 19, top=40))
+    expected = [rows.tobytes() for rows in run(job, backend="numpy", threads=1).lists]
+    for options in ({"threads": 1}, {"threads": 3, "block_size": 9}):
+        assert [rows.tobytes() for rows in run(job, backend="cpu", **options).lists] == expected
+
+
+@pytest.mark.parametrize("score", [*SCORES, "gain"])
+@pytest.mark.parametrize("shape", ["complete", "missing"])
+def test_both_screens_agree_on_many_pairs(score, shape):
+    quest = hard_quest(score, shape, 2, 600)
+    general, tuned = (run(kind(quest), backend="cpu") for kind in (EveryCombinationJob, FoldPairJob))
+    assert [rows.tobytes() for rows in general.lists] == [rows.tobytes() for rows in tuned.lists]
+    assert general.refined < 1000
+    if shape == "complete" or score in ("qmdr", "gain"):
+        # An accuracy reaches the pair screen through an inequality, which is loose for so few samples.
+        assert tuned.refined < 600 * 599 / 2 / (5 if score == "gmdr" else 10)
+
+
+def test_an_extension_search_is_the_same_on_every_backend(make_backend, monkeypatch):
+    calls, classes, _ = gain_case(2, 1)
+    options = {"pheno": classes, "stepwise": True, "step_p": 0.9, "top": 4}
+    expected = gpuscan.igent(calls, backend="numpy", **options).table
+    use_backend(monkeypatch, make_backend())
+    assert expected["ORDER"].max() > 1
+    assert gpuscan.igent(calls, **options).table.equals(expected)
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_the_cuda_kernel_compiles_without_spills(architecture):
+    pytest.importorskip("cuda.core")
+    from gpuscan.backends.cuda.combinations import SOURCE
+    from gpuscan.backends.cuda.compiler import compile_source
+    from gpuscan.backends.cuda.source import variant_source
+
+    report = io.StringIO()
+    compile_source(variant_source(SOURCE), architecture, report)
+    assert " 0 bytes spill stores" in report.getvalue()

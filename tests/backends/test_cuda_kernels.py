@@ -1,0 +1,86 @@
+"""The kernels compile for each kind of card as intended, and the checks around them can fail."""
+
+import io
+import re
+import shutil
+import subprocess
+from importlib.metadata import files
+
+import pytest
+from support.devices import gpu_for
+from support.shim import ShimDevice
+
+from gpuscan.backends.cuda.backend import check_variant
+from gpuscan.backends.cuda.source import kernel_folder, variant_source
+from gpuscan.backends.cuda.variants import SHARED_REGISTER_SAMPLES, choose_variant
+from gpuscan.backends.model import Model
+from gpuscan.runtime.errors import BackendError
+
+# The target, how it counts, the machine instruction that shows it, and a block's shared memory.
+TARGETS = [
+    ("sm_75", "popcount", "POPC", 64 * 1024),
+    ("sm_80", "mma", "BMMA", 163 * 1024),
+    ("sm_90", "mma", "BMMA", 227 * 1024),
+    ("sm_90a", "wgmma", "BGMMA", 227 * 1024),
+    ("sm_120", "imma", "IMMA", 99 * 1024),
+]
+COHORTS = [
+    (model, planes, samples)
+    for model in Model
+    for planes in (2, 3)
+    for samples in (1000, SHARED_REGISTER_SAMPLES + 1)[: 1 + model.has_cases]
+]
+
+
+def disassembler():
+    return shutil.which("nvdisasm") or next(
+        file.locate() for file in files("nvidia-cuda-nvdisasm") if file.name == "nvdisasm"
+    )
+
+
+@pytest.mark.parametrize("cohort", COHORTS, ids=lambda cohort: f"{cohort[0].name}-{cohort[1]}-{cohort[2]}")
+@pytest.mark.parametrize("target", TARGETS, ids=lambda target: target[0])
+def test_compiles_without_spills_to_the_intended_instruction(target, cohort, tmp_path):
+    pytest.importorskip("cuda.core")
+    from gpuscan.backends.cuda.compiler import compile_source
+
+    architecture, instruction, machine_instruction, shared_bytes = target
+    variant = choose_variant(instruction, *cohort)
+    assert variant.shared_bytes <= shared_bytes
+    report, cubin = io.StringIO(), tmp_path / "kernels.cubin"
+    cubin.write_bytes(compile_source(variant_source(variant), architecture, report))
+    assert set(re.findall(r"(\d+) bytes spill", report.getvalue())) == {"0"}
+    assert "Performance Loss" not in report.getvalue()
+    listing = subprocess.run([disassembler(), "-c", cubin], capture_output=True, text=True, check=True).stdout
+    assert machine_instruction in listing.split("\n.text.scan:")[1].split("\n.text.")[0]
+
+
+@pytest.mark.parametrize(
+    "cohort", [(Model.BINARY, 2, 1000), (Model.ADJUSTED, 2, SHARED_REGISTER_SAMPLES + 1)]
+)
+def test_the_narrower_tiles_of_the_newest_cards_agree_with_numpy(cohort):
+    variant = choose_variant("imma", *cohort)
+    assert variant.shape != choose_variant("mma", *cohort).shape
+    check_variant(gpu_for("mma"), variant)
+
+
+@pytest.mark.parametrize(
+    ("instruction", "file", "right", "wrong"),
+    [
+        ("mma", "scan_warp.cu", "wait_for_copies();\n            __syncthreads();", "wait_for_copies();"),
+        ("wgmma", "scan_wgmma.cu", "wgmma_wait<1>();", "wgmma_wait<4>();"),
+        ("wgmma", "tile.cuh", "(pair & 2) * 4", "(pair & 2) * 2"),
+        ("popcount", "planes.cuh", "both & gmem_upper[word]", "both"),
+    ],
+)
+def test_the_self_check_refuses_a_broken_kernel(instruction, file, right, wrong, tmp_path):
+    if shutil.which("g++") is None:
+        pytest.skip("running the kernels without a GPU needs g++")
+    folder = shutil.copytree(kernel_folder(), tmp_path / "kernels")
+    source = (folder / file).read_text()
+    assert right in source
+    (folder / file).write_text(source.replace(right, wrong))
+    variant = choose_variant(instruction, Model.BINARY, 2, 1000)
+    check_variant(gpu_for(instruction), variant)
+    with pytest.raises(BackendError, match="failed its self-check"):
+        check_variant(ShimDevice(90 if instruction == "wgmma" else 80, folder), variant)

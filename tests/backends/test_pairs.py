@@ -1,0 +1,92 @@
+"""Every backend's lists against a brute force that shares no code with them."""
+
+import numpy as np
+import pytest
+from support.brute_force import COLUMNS
+from support.scenarios import NAMES, Scenario, cases, draw, scenario, with_covariates
+
+from gpuscan.backends.cuda import variants
+from gpuscan.backends.reference import NumpyBackend
+from gpuscan.searches.all_pairs import all_pairs
+from gpuscan.searches.pairs import top_pairs
+
+EACH_KERNEL = [
+    f"plain-{trait}-{calls}" for trait in ("binary", "rint", "adjusted") for calls in ("complete", "missing")
+]
+
+
+def run(case, backend, top=60, max_p=None, threads=1, **options):
+    return top_pairs(case.cohort, backend, top=top, max_p=max_p, min_n=20, threads=threads, **options)
+
+
+def assert_equals_brute_force(found, case, top=60, max_p=1.0):
+    for hits, column in ((found.joint, "LOG10P"), (found.interaction, "INT_LOG10P")):
+        ranked = case.ranked(column)
+        expected = ranked[ranked[column] >= -np.log10(max_p)][:top]
+        assert hits[["first", "second"]].tolist() == list(
+            zip(expected["first"], expected["second"], strict=True)
+        )
+        for name in COLUMNS:
+            np.testing.assert_allclose(hits[name], expected[name], rtol=1e-6, atol=1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_best_pairs(make_backend, name):
+    assert_equals_brute_force(run(scenario(name), make_backend(capacity=1000)), scenario(name))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_pairs_under_a_p_value(make_backend, name):
+    found = run(scenario(name), make_backend(), top=None, max_p=0.01)
+    assert_equals_brute_force(found, scenario(name), top=None, max_p=0.01)
+
+
+@pytest.mark.parametrize("name", ["few_samples-binary-missing", "few_samples-rint-missing"])
+def test_lists_longer_than_the_scan_hold_every_tested_pair(make_backend, name):
+    assert_equals_brute_force(run(scenario(name), make_backend(), top=5000), scenario(name), top=5000)
+
+
+@pytest.mark.parametrize("name", EACH_KERNEL)
+def test_an_overflowing_candidate_buffer_loses_nothing(make_backend, name):
+    found = run(scenario(name), make_backend(capacity=7), top=None, max_p=0.01)
+    assert found.refined > 7
+    assert_equals_brute_force(found, scenario(name), top=None, max_p=0.01)
+
+
+@pytest.mark.parametrize("name", ["identical_snps-binary-missing", "identical_snps-rint-missing"])
+@pytest.mark.parametrize(("block_size", "threads"), [(13, 3), (33, 1), (79, 2)])
+def test_blocks_and_threads_change_nothing(make_backend, name, block_size, threads):
+    found = run(scenario(name), make_backend(), block_size=block_size, threads=threads)
+    assert_equals_brute_force(found, scenario(name))
+
+
+@pytest.mark.parametrize("missing", [0, 0.02])
+@pytest.mark.parametrize("trait", ["binary", "adjusted", "quantitative"])
+def test_many_samples(make_backend, trait, missing):
+    samples = 9001 if trait == "quantitative" else variants.SHARED_REGISTER_SAMPLES + 2
+    genotypes, _, noise = draw(7, 12, samples, missing=missing)
+    case = Scenario(genotypes, cases(noise) if trait == "binary" else noise)
+    if trait == "adjusted":
+        case = with_covariates(genotypes, noise)
+    assert_equals_brute_force(run(case, make_backend(), top=None, max_p=0.2), case, top=None, max_p=0.2)
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_several_tiles_and_a_pilot(make_backend, binary):
+    genotypes, _, noise = draw(8, 620, 70, missing=0.02 * binary)
+    case = Scenario(genotypes, cases(noise) if binary else noise)
+    reference = run(case, NumpyBackend(), top=300)
+    found = run(case, make_backend(), top=300)
+    for hits, expected in ((found.joint, reference.joint), (found.interaction, reference.interaction)):
+        assert hits[["first", "second"]].tolist() == expected[["first", "second"]].tolist()
+
+
+@pytest.mark.parametrize("name", ["few_samples-binary-missing", "few_samples-rint-missing"])
+def test_all_pairs(make_backend, name):
+    case = scenario(name)
+    scores = np.concatenate(list(all_pairs(case.cohort, make_backend(), min_n=20, threads=2, block_size=25)))
+    first, second = np.triu_indices(case.cohort.n_variants, 1)
+    expected = case.scores.set_index(["first", "second"]).reindex(list(zip(first, second, strict=True)))
+    assert expected["T"].isna().any()
+    for column in ("T", "IG"):
+        np.testing.assert_allclose(scores[column], expected[column], rtol=1e-6, atol=1e-9)
