@@ -59,12 +59,13 @@ def draw_cells(pair: Mapping[str, Any], title: str, *, binary: bool) -> Markup:
     snp1, snp2 = pair["snp1"], pair["snp2"]
     columns = [_LEFT + _COLUMN_WIDTH * (copies + 0.5) for copies in range(3)]
     ticks = y.ticks(7)
+    title_size = svg.FONT_SIZE * min((_TOP + _BOTTOM) / svg.text_width(title), 1)
     parts = [
         svg.grid(ticks, _LEFT, _RIGHT),
         svg.line([(_LEFT, _TOP), (_LEFT, _BOTTOM), (_RIGHT, _BOTTOM)], svg.MUTED),
         svg.left_ticks(ticks, _LEFT),
         svg.bottom_ticks(list(zip(columns, genotype_names(pair["alleles1"]), strict=True)), _BOTTOM),
-        svg.upright_label(16, (_TOP + _BOTTOM) / 2, title),
+        svg.upright_label(16, (_TOP + _BOTTOM) / 2, title, font_size=title_size),
         svg.label(columns[1], _BOTTOM + 36, svg.shortened(snp1, 30)),
         svg.upright_label(16, _TABLE_TOP + 1.5 * _ROW_HEIGHT, svg.shortened(snp2, 20)),
     ]

@@ -88,8 +88,8 @@ def label(x: float, y: float, *text: str, anchor: str = "middle", **attributes: 
     return tag("text", *text, x=x, y=y, text_anchor=anchor, **attributes)
 
 
-def upright_label(x: float, y: float, *text: str) -> Markup:
-    return label(x, y, *text, transform=f"rotate(-90 {x:.5g} {y:.5g})")
+def upright_label(x: float, y: float, *text: str, font_size: float = FONT_SIZE) -> Markup:
+    return label(x, y, *text, transform=f"rotate(-90 {x:.5g} {y:.5g})", font_size=font_size)
 
 
 def line(points: Iterable[tuple[float, float]], stroke: str, **attributes: str | float) -> Markup:
