@@ -11,15 +11,15 @@ if TYPE_CHECKING:
     from gpuscan.methods.doctor import doctor as doctor
     from gpuscan.methods.igent import IgentResult as IgentResult
     from gpuscan.methods.igent import igent as igent
+    from gpuscan.methods.mdr import MdrResult as MdrResult
     from gpuscan.methods.mdr import mdr as mdr
     from gpuscan.methods.mdr_model import MdrModel as MdrModel
-    from gpuscan.methods.mdr_result import MdrResult as MdrResult
     from gpuscan.methods.merge import merge as merge
     from gpuscan.methods.pair import PairResult as PairResult
     from gpuscan.methods.pair import pair as pair
     from gpuscan.methods.report import report as report
-    from gpuscan.methods.scan import ScanResult as ScanResult
     from gpuscan.methods.scan import scan as scan
+    from gpuscan.methods.scan_result import ScanResult as ScanResult
     from gpuscan.methods.simulate import simulate as simulate
     from gpuscan.options.formats import Bfile as Bfile
     from gpuscan.options.formats import Pfile as Pfile
@@ -36,9 +36,9 @@ _MODULE_OF = {
     "GpuscanError": "gpuscan.runtime.errors",
     "IgentResult": "gpuscan.methods.igent",
     "MdrModel": "gpuscan.methods.mdr_model",
-    "MdrResult": "gpuscan.methods.mdr_result",
+    "MdrResult": "gpuscan.methods.mdr",
     "PairResult": "gpuscan.methods.pair",
-    "ScanResult": "gpuscan.methods.scan",
+    "ScanResult": "gpuscan.methods.scan_result",
     "read_results": "gpuscan.io.outputs.results",
 }
 __all__ = ["__version__", *_MODULE_OF]

@@ -2,7 +2,7 @@
 //
 // A warp shares its prefix, so it walks the same samples of the same cell. Tables are never held whole:
 // a first pass gives the totals, and then each cell of the prefix is counted and added to the bounds.
-// gpuscan/backends/combinations.py has the layout; cpu/combination_instructions.py has the CPU's bounds.
+// gpuscan/backends/combinations.py has the layout. The bounds are traced from gpuscan/stats/bounds/combinations.py.
 #include "ptx.cuh"
 
 namespace combinations {
@@ -12,8 +12,6 @@ enum Channel { SIZE, FIRST, SECOND };
 constexpr int TILE_SNPS = 16;
 constexpr int MAX_GROUPS = 32;
 constexpr int ANY_CELL = -1;
-constexpr float TINY = 1e-20f;
-constexpr float RELATIVE = 1.0001f;
 
 struct Search {
     const u32* planes;
@@ -31,7 +29,7 @@ struct Search {
     int* found_df;
     u64* n_found;
     int kind, n_groups, n_words, n_levels, n_weights, prefix_length, n_masks, n_lists, n_df, blocks_per_prefix;
-    float unit, error;
+    float unit, error, doubt;
 };
 
 struct Combination {
@@ -103,44 +101,31 @@ DEVICE void bound_splits(const Combination& combination, float* bounds) {
     const int whole = search.n_groups, a = search.kind == QMDR ? SIZE : FIRST, b = a + 1;
     int table[MAX_GROUPS + 1][3][3];
     // For QMDR a and b are the count and the trait's sum; otherwise the weights of cases and of controls.
-    float all_a[MAX_GROUPS + 1], all_b[MAX_GROUPS + 1], high[MAX_GROUPS + 1] = {}, low[MAX_GROUPS + 1] = {};
+    float all_a[MAX_GROUPS + 1], all_b[MAX_GROUPS + 1], sums[MAX_GROUPS + 1][3] = {}, squares[MAX_GROUPS + 1];
+
     combination.tabulate(ANY_CELL, table);
     for (int list = 0; list <= whole; ++list) {
-        all_a[list] = fmaxf(over_genotypes(table[whole][a]) - (list < whole ? over_genotypes(table[list][a]) : 0), 1);
+        all_a[list] = over_genotypes(table[whole][a]) - (list < whole ? over_genotypes(table[list][a]) : 0);
         all_b[list] = over_genotypes(table[whole][b]) - (list < whole ? over_genotypes(table[list][b]) : 0);
-        all_b[list] = search.kind == QMDR ? all_b[list] / all_a[list] : fmaxf(all_b[list], 1);
-        bounds[list] = 0;
     }
+
     for (int cell = 0; cell < search.n_masks; ++cell) {
         combination.tabulate(cell, table);
         for (int list = 0; list <= whole; ++list)
             for (int genotype = 0; genotype < 3; ++genotype) {
                 const float x = table[whole][a][genotype] - (list < whole ? table[list][a][genotype] : 0);
                 const float y = table[whole][b][genotype] - (list < whole ? table[list][b][genotype] : 0);
-                if (search.kind == QMDR) {
-                    const float mean = all_b[list], excess = y - x * mean, slack = x * (1.01f + 1e-6f * fabsf(mean));
-                    high[list] += excess >= slack ? x : 0;
-                    low[list] += -slack >= excess ? x : 0;
-                    bounds[list] += fmaxf(excess + slack, 0);
-                } else {
-                    const float gain = x / all_a[list] - y / all_b[list], doubt = search.error + 1024;
-                    const bool in_doubt = search.kind == MDR || fabsf(x - y) <= doubt;
-                    bounds[list] += in_doubt ? fmaxf(gain, 0) : x > y ? gain : 0;
-                }
+                if (search.kind == QMDR) t_squared_terms(x, y, all_a[list], all_b[list], search.doubt, sums[list]);
+                else accuracy_terms(x, y, all_a[list], all_b[list], search.doubt, sums[list]);
             }
     }
-    if (search.kind != QMDR) {
-        for (int list = 0; list <= whole; ++list)
-            bounds[list] = 0.50001f + 0.5f * bounds[list] + search.error / fminf(all_a[list], all_b[list]);
-        return;
-    }
-    float squares[MAX_GROUPS + 1];
-    combination.least_squares(squares);
+
+    if (search.kind == QMDR) combination.least_squares(squares);
     for (int list = 0; list <= whole; ++list) {
-        const float n = all_a[list], distance = fabsf(all_b[list]) + 1;
-        const float product = fmaxf(fminf(high[list] * (n - high[list]), low[list] * (n - low[list])), fmaxf(n - 1, 1));
-        const float between = bounds[list] * (bounds[list] / product) * n * RELATIVE;
-        bounds[list] = fmaxf(n - 2, 0) * between / fmaxf(squares[list] - n * distance * distance * RELATIVE - between, TINY);
+        const float* own = sums[list];
+        bounds[list] = search.kind == QMDR
+                           ? t_squared_bound(all_a[list], all_b[list], squares[list], search.error, own[0], own[1], own[2])
+                           : accuracy_bound(all_a[list], all_b[list], 0, search.error, own[0]);
     }
 }
 
@@ -166,12 +151,12 @@ DEVICE int bound_gain(const Combination& combination, float* bound) {
             for (int label = 0; label < whole; ++label) {
                 const float seen = table[label][SIZE][genotype];
                 const float expected = search.kind == GAIN ? size * shares[label] : table[whole][FIRST + label][genotype] * search.unit;
-                half += seen * logf(fmaxf(seen, 1) / (expected + TINY));
+                deviance_terms(seen, expected, &half);
             }
         }
     }
     const int df = n ? (cells - 1) * (classes - 1) : 0;
-    *bound = (2 * RELATIVE * half + 1e-3f + 5e-6f * n) / fmaxf(float(null_mean) / fmaxf(df, 1) / RELATIVE, 1);
+    *bound = deviance_bound(n, half) / sparse_inflation(null_mean, df);
     return df;
 }
 

@@ -1,12 +1,8 @@
-// What the screen reads and writes. The three margins' bodies are written from gpuscan/backends/screen/.
+// What the screen reads and writes. The three margins are traced from gpuscan/stats/pair_tests/screen.py.
 #pragma once
 #include "planes.cuh"
 
-struct Limits {
-    float joint_base, joint_slope, interaction_base, interaction_slope, interaction_floor;
-    float rough_offset, rough_scale, empty_bonus, rounding_error, deviance_error;
-    float case_share, pearson_weight, case_weight, control_weight, unit, variance_ratio;
-};
+using Limits = float[N_LIMITS];
 
 // See screen_totals in gpuscan/backends/records.py.
 struct alignas(16) Totals {

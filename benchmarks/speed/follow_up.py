@@ -13,9 +13,9 @@ from dask.system import cpu_count
 
 import gpuscan
 from benchmarks.support import GPUSCAN, run
-from gpuscan.cohort.load import load_cohort
+from gpuscan.cohort.study import load_study
 from gpuscan.followup.annotate import fit_pairs
-from gpuscan.options.inputs import InputOptions
+from gpuscan.options.shared import InputOptions
 
 SAMPLES, REFITS, COVARIATES, PERMUTATIONS = 5_000, 20_000, 12, 3
 REFIT_TARGETS = {"quantitative": 10, "binary": 40}
@@ -24,14 +24,15 @@ FOLLOW_UP = ("refit", "context", "loci", "calibration", "overview", "snps", "rep
 
 def time_refits(prefix: str, threads: int) -> float:
     rng = np.random.default_rng(0)
-    values = load_cohort(prefix, InputOptions()).trait.values
+    values = load_study(prefix, InputOptions()).trait.values
     covariates = rng.normal(size=(SAMPLES, COVARIATES)) + 0.2 * values[:, None]
-    cohort = load_cohort(prefix, InputOptions(covar=covariates))
+    study = load_study(prefix, InputOptions(covar=covariates))
+    cohort, model = study.cohort, study.null_model
     every = np.transpose(np.triu_indices(cohort.n_variants, 1))
     pairs = rng.choice(every, REFITS, replace=False)
-    fit_pairs(cohort, pairs[:2], threads)
+    fit_pairs(cohort, model, pairs[:2], threads)
     started = time.perf_counter()
-    fit_pairs(cohort, pairs, threads)
+    fit_pairs(cohort, model, pairs, threads)
     return time.perf_counter() - started
 
 

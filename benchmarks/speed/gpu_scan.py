@@ -9,10 +9,12 @@ from pathlib import Path
 import gpuscan
 from benchmarks.speed.gpu_support import ceiling, random_genotypes, random_trait
 from benchmarks.support import GPUSCAN, median_seconds, parser_for, run, save
-from gpuscan.backends.model import Model
 from gpuscan.backends.registry import open_backend
-from gpuscan.cohort.load import load_cohort
-from gpuscan.options.inputs import InputOptions
+from gpuscan.cohort.study import load_study
+from gpuscan.options.shared import InputOptions
+from gpuscan.searches.blocks import bind_counter
+from gpuscan.stats.pair_tests import PAIR_TESTS
+from gpuscan.stats.tables import TraitKind
 
 
 def whole_commands(snps: int, samples: int, repeats: int) -> dict[str, float]:
@@ -41,13 +43,14 @@ def main() -> None:
     cases = []
     for samples, missing_rate in product(args.samples, (0, 0.01)):
         genotypes = random_genotypes(args.snps, samples, missing_rate)
-        for model in (Model.BINARY, Model.QUANTITATIVE, Model.ADJUSTED):
+        for model in (TraitKind.BINARY, TraitKind.QUANTITATIVE, TraitKind.ADJUSTED):
             options = random_trait(samples, model)
             scan = partial(gpuscan.scan, genotypes, backend="cuda", **options)
             scan(set=["snp0"], top=10)  # compiles the kernels and checks them
             seconds = median_seconds(partial(scan, follow_up=False), args.repeats)
             followed = median_seconds(scan, 1)
-            counter = backend.counter_for(load_cohort(genotypes, InputOptions(**options), threads=8))
+            study = load_study(genotypes, InputOptions(**options), threads=8)
+            counter = bind_counter(backend, study.cohort, study.null_model.scan_values, PAIR_TESTS)
             rate = comb(args.snps, 2) / seconds
             share = rate * counter.n_planes**2 * len(counter.layout.samples) / peak
             print(

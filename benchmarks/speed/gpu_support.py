@@ -8,9 +8,9 @@ import numpy as np
 from benchmarks.support import median_seconds
 from gpuscan.backends.cuda.backend import CudaBackend
 from gpuscan.backends.cuda.compiler import compile_source
-from gpuscan.backends.model import Model
 from gpuscan.io.genotypes import PackedGenotypes
 from gpuscan.stats.calls import packed_width
+from gpuscan.stats.tables import TraitKind
 
 _DRAW = cupy.ElementwiseKernel(
     "float32 maf, float32 missing, uint64 seed",
@@ -40,13 +40,13 @@ def random_genotypes(snps: int, samples: int, missing_rate: float) -> PackedGeno
     return PackedGenotypes(calls, samples)
 
 
-def random_trait(samples: int, model: Model) -> dict[str, np.ndarray]:
+def random_trait(samples: int, model: TraitKind) -> dict[str, np.ndarray]:
     """The options for a normal trait, for half cases, or for half cases with 12 covariates."""
     random = np.random.default_rng(1)
     values, covariates = random.normal(size=samples), random.normal(size=(samples, 12))
-    if model is Model.QUANTITATIVE:
+    if model is TraitKind.QUANTITATIVE:
         return {"pheno": values}
-    if model is Model.BINARY:
+    if model is TraitKind.BINARY:
         return {"pheno": (values > np.median(values)) * 1.0}
     return {"pheno": (values + 0.15 * covariates.sum(axis=1) > 0) * 1.0, "covar": covariates}
 

@@ -2,7 +2,7 @@
 
     python -m benchmarks.speed.readers
 
-Times are the least CPU time of a few runs of `load_cohort` on one thread, which includes one pass over
+Times are the least CPU time of a few runs of `load_study` on one thread, which includes one pass over
 all calls. The .pgen, VCF and BCF files are written by plink2, and are skipped without it.
 """
 
@@ -19,11 +19,11 @@ import numpy as np
 
 import gpuscan
 from benchmarks.support import verdict
-from gpuscan.cohort.load import load_cohort
+from gpuscan.cohort.study import load_study
 from gpuscan.io.genotypes import PackedGenotypes
 from gpuscan.io.genotypes.sources import open_genotypes
 from gpuscan.options.formats import Bfile, Pfile, Table, Vcf
-from gpuscan.options.inputs import InputOptions
+from gpuscan.options.shared import InputOptions
 from gpuscan.stats.calls import count_a1
 
 SIZES = {"small": (1600, 20), "large": (5000, 10_000)}  # samples, SNPs
@@ -31,11 +31,11 @@ BIOBANK_SAMPLES = 500_000
 # A new process reports its peak, and what stays beyond the imports and the compiler's start.
 MEASURE_MEMORY = """
 import sys, time, numpy, psutil
-from gpuscan.cohort import load_cohort
-from gpuscan.options.inputs import InputOptions
-load_cohort(numpy.eye(3), InputOptions(pheno=[1.5, 2, 3]))
+from gpuscan.cohort.study import load_study
+from gpuscan.options.shared import InputOptions
+load_study(numpy.eye(3), InputOptions(pheno=[1.5, 2, 3]))
 before, started = psutil.Process().memory_info().rss, time.process_time()
-cohort = load_cohort(sys.argv[1], InputOptions(pheno=sys.argv[2] or None))
+cohort = load_study(sys.argv[1], InputOptions(pheno=sys.argv[2] or None))
 seconds, left = time.process_time() - started, psutil.Process().memory_info().rss - before
 peak = next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith("VmHWM"))
 print(peak * 1024 / 1e6, left / 1e6, seconds)
@@ -86,14 +86,14 @@ def time_readers(folder):
         print(f"{snps:,} SNPs x {samples:,} samples")
         for name, source in sources.items():
             options = InputOptions(pheno=None if isinstance(source, Table) else trait)
-            seconds = cpu_seconds(partial(load_cohort, source, options), 20 if size == "small" else 2)
+            seconds = cpu_seconds(partial(load_study, source, options), 20 if size == "small" else 2)
             print(f"  {name:12}{seconds * 1e3:9.2f} ms {samples * snps / seconds / 1e6:9.0f} million calls/s")
         if size == "small":
             small = sources["MDR table"], sources["int8 array"], InputOptions(pheno=trait)
     table, array, options = small
-    seconds = cpu_seconds(lambda: [load_cohort(table, InputOptions()) for _ in range(100)])
+    seconds = cpu_seconds(lambda: [load_study(table, InputOptions()) for _ in range(100)])
     report("100 MDR tables of 20 x 1,600", seconds * 1e3, 500, "ms")
-    seconds = cpu_seconds(lambda: [load_cohort(array, options) for _ in range(100)])
+    seconds = cpu_seconds(lambda: [load_study(array, options) for _ in range(100)])
     report("100 arrays of 20 x 1,600", seconds * 1e3, 100, "ms")
 
 
@@ -104,10 +104,10 @@ def time_large_cohort():
     options = InputOptions(pheno=rng.normal(size=samples))
     names = {"CHR": ["1"] * snps, "POS": np.arange(snps), "SNP": [f"rs{j}" for j in range(snps)]}
     positions = rng.integers(0, snps, 40_000)
-    seconds = cpu_seconds(partial(load_cohort, PackedGenotypes(calls, samples), options), 7)
+    seconds = cpu_seconds(partial(load_study, PackedGenotypes(calls, samples), options), 7)
     report("300,000 x 5,000 packed in memory", seconds * 1e3, 20, "ms")
     for kind, variants in (("named", names), ("unnamed", None)):
-        cohort = load_cohort(PackedGenotypes(calls, samples, None, variants), options)
+        cohort = load_study(PackedGenotypes(calls, samples, None, variants), options).cohort
         seconds = cpu_seconds(partial(cohort.describe, positions), 7)
         report(f"describe of 40,000 {kind} SNPs", seconds * 1e3, 5, "ms")
 

@@ -15,7 +15,7 @@ import numpy as np
 
 import gpuscan
 from benchmarks.support import GPUSCAN, parser_for, run, save, verdict
-from gpuscan.engine.cluster import handle, worker
+from gpuscan.engine.cluster import worker
 from gpuscan.engine.cluster.local import local_cluster
 from gpuscan.engine.store.checkpoint import Checkpoint
 
@@ -37,7 +37,7 @@ def checkpoint_share(prefix):
 
 def batch_costs(prefix):
     """Milliseconds and bytes of the calls that a scan makes on a worker."""
-    calls, call = [], handle.WorkerHandle._call
+    calls, call = [], worker.WorkerHandle._call
 
     def noting(self, function, *arguments):
         answer = call(self, function, *arguments)
@@ -46,10 +46,10 @@ def batch_costs(prefix):
         return answer
 
     with local_cluster([{}], threads=1) as node:
-        handle.WorkerHandle._call = noting
+        worker.WorkerHandle._call = noting
         gpuscan.scan(prefix, client=node.client, backend="cpu", follow_up=False)
-        handle.WorkerHandle._call = call
-        one, repeats = handle.WorkerHandle(node.client, *node.client.nthreads()), 200
+        worker.WorkerHandle._call = call
+        one, repeats = worker.WorkerHandle(node.client, *node.client.nthreads()), 200
         wall, processor = time.perf_counter(), time.process_time()
         for _ in range(repeats):
             one._call(int)

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from benchmarks.validation.cohorts import draw_cases, parse, scan
-from gpuscan.searches.null_maxima import NullMaxima
+from gpuscan.searches.permutations import NullMaxima
 
 SHARES = np.array([0.05, 0.01, 0.002])
 

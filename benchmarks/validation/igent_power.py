@@ -20,10 +20,6 @@ from benchmarks.validation.paper_support import (
     replicated,
     with_true_pair,
 )
-from gpuscan.backends.registry import open_backend
-from gpuscan.cohort.load import load_cohort
-from gpuscan.options.inputs import InputOptions
-from gpuscan.searches.pairs import top_pairs
 
 ORDERS = (1, 2, 3, 4)
 LEVELS = (0.05, 0.001)
@@ -54,10 +50,7 @@ def detections(random, model, n):
     calls = with_true_pair(random, np.column_stack(np.divmod(np.concatenate(drawn), 3)))
     trait = np.repeat([0, 1], n // 2)
     gain = gpuscan.igent(calls, pheno=trait, order=2, **QUIET).table.set_index("SNPS")["LOG10P"][TRUE_PAIR]
-    cohort = load_cohort(calls[:, -2:], InputOptions(pheno=trait))
-    boost = top_pairs(cohort, open_backend("numpy"), top=1, max_p=None, min_n=20, threads=1).joint[
-        "INT_LOG10P"
-    ][0]
+    boost = gpuscan.scan(calls[:, -2:], pheno=trait, follow_up=False, **QUIET).joint["INT_LOG10P"][0]
     return [gain > BONFERRONI, boost > BONFERRONI]
 
 

@@ -13,7 +13,7 @@ from scipy.special import ndtri
 import gpuscan
 from benchmarks.support import percent
 from benchmarks.validation.paper_support import QUIET, independent_snps, parser, print_table, replicated
-from gpuscan.searches.mdr import empirical_null
+from gpuscan.searches.mdr import validation
 
 SIZES = (200, 400, 800, 1600)
 PAPER_TABLE_1 = {
@@ -94,16 +94,16 @@ def main():
 
 def write_null(pooled):
     lines = []
-    for snp_class in empirical_null.SNP_CLASSES:
-        last = snp_class == empirical_null.SNP_CLASSES[-1]
+    for snp_class in validation.SNP_CLASSES:
+        last = snp_class == validation.SNP_CLASSES[-1]
         members = [scores for m, scores in pooled.items() if m == snp_class or (last and m > snp_class)]
         for orders in (each for count in range(1, 5) for each in combinations(range(1, 5), count)):
             deep_enough = (scores for scores in members if scores.shape[1] >= max(orders))
             best = np.concatenate([scores[:, np.array(orders) - 1].max(axis=1) for scores in deep_enough])
-            counts = [len(best), *(best[:, None] >= empirical_null.NULL_GRID).sum(axis=0).tolist()]
-            key = empirical_null.search_key(orders, snp_class)
+            counts = [len(best), *(best[:, None] >= validation.NULL_GRID).sum(axis=0).tolist()]
+            key = validation.search_key(orders, snp_class)
             lines.append(f'"{key}":{json.dumps(counts, separators=(",", ":"))}')
-    empirical_null.NULL_PATH.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    validation.NULL_PATH.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def print_table_1(scores):
@@ -123,7 +123,7 @@ def print_table_1(scores):
 def print_invariance(pooled, departures):
     def row(name, m, scores):
         orders = list(range(1, scores.shape[1] + 1))
-        p = np.array([empirical_null.empirical_p(best, orders, m) for best in scores.max(axis=1)])
+        p = np.array([validation.empirical_p(best, orders, m) for best in scores.max(axis=1)])
         centred = scores[:, 1] - scores[:, 1].mean()
         error = np.square(centred).std() / (2 * centred.std() * np.sqrt(len(scores)))
         spread = f"{centred.std():.2f} ± {error:.2f}"

@@ -1,27 +1,27 @@
-"""What the engine asks of a backend: pack blocks, screen their pairs, and give exact tables."""
-
-from __future__ import annotations
+"""What a search asks of a backend: screens for pairs, for pairs in folds, and for combinations."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.stats.calls import HET, HOM_A1, HOM_A2, MISSING
+from gpuscan.runtime.arrays import Bytes, Floats, Integers
+from gpuscan.stats.calls import AlleleCounts
+from gpuscan.stats.combinations import Members, Objective
+from gpuscan.stats.pair_tests.base import PairTest
+from gpuscan.stats.tables import ScanValues, Tables
 
-if TYPE_CHECKING:
-    from gpuscan.cohort.load import Cohort
-    from gpuscan.cohort.trait import Trait
-    from gpuscan.stats.critical import Critical
-    from gpuscan.stats.tables import Tables
-
-GENOTYPE_CODES = (HOM_A1, HET, HOM_A2)
+TILE_SNPS = 16
 
 Packed = TypeVar("Packed")
 Pairs = NDArray[np.int32]
 """Shape (pairs, 2): a position in the row block and one in the column block."""
+Critical = Sequence[Floats]
+"""For each test, the statistic that a pair needs, by df."""
+Bounds = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Area:
         pairs = np.stack([rows.ravel(), columns.ravel()], axis=1).astype(np.int32)
         return pairs[pairs[:, 0] < pairs[:, 1]] if self.diagonal else pairs
 
-    def halves(self) -> tuple[Area, Area]:
+    def halves(self) -> tuple[Self, Self]:
         """Cut the longer side in two."""
         if len(self.rows) >= len(self.columns):
             half = len(self.rows) // 2
@@ -56,8 +56,8 @@ class Area:
         return replace(self, columns=self.columns[:half]), replace(self, columns=self.columns[half:])
 
 
-class Counter(ABC, Generic[Packed]):
-    """A backend bound to one trait. Its methods may be called from several threads at once."""
+class PairCounter(ABC, Generic[Packed]):
+    """A backend bound to one trait and set of tests. Several threads may call it at once."""
 
     block_size: int
     """The number of variants in a block that suits this counter."""
@@ -81,41 +81,107 @@ class Counter(ABC, Generic[Packed]):
         return None
 
     @abstractmethod
-    def pack(self, calls: NDArray[np.uint8], genotype_counts: NDArray[np.integer]) -> Packed:
+    def pack(self, calls: Bytes, genotype_counts: Integers) -> Packed:
         """Turn a block of .bed rows, with their (variants, 4) counts by code, into its own form."""
 
     @abstractmethod
     def screen(self, rows: Packed, columns: Packed, area: Area, critical: Critical) -> Pairs | None:
-        """Return at least the area's pairs that reach a critical value, or None if they are too many."""
+        """At least the area's pairs that reach a test's critical value, or None if they are too many."""
 
     @abstractmethod
     def tables(self, rows: Packed, columns: Packed, pairs: Pairs) -> Tables:
         """Return the pairs' exact 3x3 tables."""
 
 
+class FoldScreen:
+    """A counter for the samples without each fold, and last one for all samples."""
+
+    def __init__(self, counters: Sequence[PairCounter[Any]]) -> None:
+        self.counters = counters
+
+    def pack_sets(self, calls: Bytes, genotype_counts: Integers) -> Any:
+        return [counter.pack(calls, genotype_counts) for counter in self.counters]
+
+    def screen_sets(self, rows: Any, columns: Any, area: Area, critical: Sequence[Critical]) -> Pairs | None:
+        """At least the pairs that reach a set's critical value, each once, or None if they are too many."""
+        found = []
+        for counter, *operands, needed in zip(self.counters, rows, columns, critical, strict=True):
+            pairs = counter.screen(operands[0], operands[1], area, needed)
+            if pairs is None:
+                return None
+            found.append(pairs)
+        return np.unique(np.concatenate(found).view(np.int64)).view(np.int32).reshape(-1, 2)
+
+
+class Suspects(NamedTuple):
+    """The combinations that may reach a critical value."""
+
+    members: Members
+    """The column SNP, and then the prefix."""
+    bounds: Bounds
+    """[suspect, list]: at least T squared, the balanced accuracy, or the statistic of IG's tail."""
+    df: NDArray[np.int32]
+    """IG's degrees of freedom, and 0 for the MDR family or where they are not known."""
+
+
+class CombinationScreen(ABC):
+    """A backend bound to one objective and one set of SNPs. Several threads may call it at once."""
+
+    capacity: int
+    """The number of combinations that suits one call."""
+    max_threads: int | None = None
+    cores: float = 1
+    """Roughly how many cores of the cpu backend it is worth: one thread of it, or the whole GPU."""
+
+    @abstractmethod
+    def suspects(self, prefixes: Members, stops: NDArray[np.int32], critical: Bounds) -> Suspects:
+        """Screen each prefix with each SNP before its stop, against critical[list, df]."""
+
+
 class Backend(ABC):
-    """A way of counting, on one device."""
+    """A way of counting, on one device. `samples` are columns of the packed calls that it will be given."""
 
     name: str
     device: str
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        """The most candidates that one call of `Counter.screen` holds."""
+        """The most candidates that one call of `PairCounter.screen` holds."""
 
     @abstractmethod
-    def counter(self, sample_index: NDArray[np.int64], trait: Trait, *, missing: bool) -> Counter[Any]:
-        """Bind to a trait of the samples in these columns; `missing` says whether any call may be."""
+    def pair_counter(
+        self, samples: Integers, trait: ScanValues, tests: tuple[PairTest, ...], *, missing: bool
+    ) -> PairCounter[Any]:
+        """`missing` says whether any call may be."""
+
+    def fold_screen(
+        self,
+        samples: Integers,
+        trait: ScanValues,
+        tests: tuple[PairTest, ...],
+        folds: Integers | None,
+        *,
+        missing: bool,
+    ) -> FoldScreen:
+        """A backend that can count each fold just once overrides this."""
+        sets = training_sets(folds) if folds is not None else [np.arange(len(samples))]
+        return FoldScreen(
+            [self.pair_counter(samples[each], trait.take(each), tests, missing=missing) for each in sets]
+        )
 
     @abstractmethod
-    def packed_bytes(self, cohort: Cohort) -> int:
-        """The host memory that the cohort's packed blocks take."""
-
-    def counter_for(self, cohort: Cohort) -> Counter[Any]:
-        """Bind to a cohort's trait."""
-        return self.counter(cohort.sample_index, cohort.trait, missing=has_missing_calls(cohort))
+    def combination_screen(
+        self, objective: Objective, n_snps: int, chunks: Iterable[AlleleCounts]
+    ) -> CombinationScreen:
+        """Pack the SNPs, which come in chunks of a multiple of `TILE_SNPS` but for the last."""
 
 
-def has_missing_calls(cohort: Cohort) -> bool:
-    """Whether any analysed sample lacks a call."""
-    return bool(cohort.genotype_counts[:, MISSING].any())
+def training_sets(folds: Integers) -> list[Integers]:
+    """The samples without each fold, and last all of them."""
+    return [np.flatnonzero(folds != fold) for fold in range(folds.max() + 1)] + [np.arange(len(folds))]
+
+
+def unbounded(members: NDArray[Any], n_lists: int) -> Suspects:
+    """Suspects of which nothing more is known."""
+    bounds = np.full((len(members), n_lists), np.inf, np.float32)
+    return Suspects(members.astype(np.int32), bounds, np.zeros(len(members), np.int32))

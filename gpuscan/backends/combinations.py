@@ -1,52 +1,34 @@
-"""Counting and screening combinations of any order: a prefix of SNPs against each of many column SNPs.
+"""How the tuned backends lay out combinations: a prefix of SNPs against each of many column SNPs.
 
 The prefix's cells are its SNPs' planes ANDed together. Samples stand group by group (folds or classes), so
 one pass gives every group's table, and a training set is the total less a fold. Weights are rounded to
 32-bit integers; a tuned backend turns the tables into upper bounds that allow for that, in float32.
 """
 
-from __future__ import annotations
-
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.backends.layout import PADDING
+from gpuscan.backends.base import TILE_SNPS, Bounds
+from gpuscan.backends.layout import PADDING, padded_groups
 from gpuscan.runtime.arrays import Bits, Floats, Integers, aligned_zeros
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.jit import jit
 from gpuscan.runtime.resources import format_bytes, free_memory
 from gpuscan.stats.calls import AlleleCounts
-from gpuscan.stats.combinations import ADJUSTED_GAIN, GAIN, GMDR, MDR, QMDR, Members, Objective
+from gpuscan.stats.combinations import ADJUSTED_GAIN, GAIN, GMDR, MDR, QMDR, Objective
 from gpuscan.stats.tables import GENOTYPES
 
-if TYPE_CHECKING:
-    from gpuscan.backends.base import Backend
-
-TILE_SNPS = 16
 SQUARES_MARGIN = 1e-5
 CANCELLATION = 1e-12
 """The share of a sum of squares by which the sum less one group's may be off."""
 
-Bounds = NDArray[np.float32]
 
 _ALWAYS_ROOM = 2**24
 _SUMMED_WEIGHTS = {QMDR: 1, MDR: 2, GMDR: 2, GAIN: 0, ADJUSTED_GAIN: 2}
-
-
-class Suspects(NamedTuple):
-    """The combinations that may reach a critical value."""
-
-    members: Members
-    """The column SNP, and then the prefix."""
-    bounds: Bounds
-    """[suspect, list]: at least T squared, the balanced accuracy, or the statistic of IG's tail."""
-    df: NDArray[np.int32]
-    """IG's degrees of freedom, and 0 for the MDR family or where they are not known."""
 
 
 class GroupLayout(NamedTuple):
@@ -66,6 +48,8 @@ class GroupLayout(NamedTuple):
     """What 1 in `weights` stands for."""
     error: float
     """At least the sum of the weights' rounding errors."""
+    doubt: float
+    """The excess of cases over controls that fixes a cell's label."""
     null_deviance: Bounds
 
 
@@ -79,62 +63,10 @@ class PackedSnps(NamedTuple):
     complete: bool
 
 
-class CombinationScreen(ABC):
-    """A backend bound to one objective and one set of SNPs. Several threads may call it at once."""
-
-    capacity: int
-    """The number of combinations that suits one call."""
-    max_threads: int | None = None
-    cores: float = 1
-    """Roughly how many cores of the cpu backend it is worth: one thread of it, or the whole GPU."""
-
-    @abstractmethod
-    def suspects(self, prefixes: Members, stops: NDArray[np.int32], critical: Bounds) -> Suspects:
-        """Screen each prefix with each SNP before its stop, against critical[list, df]."""
-
-
-class EveryCombination(CombinationScreen):
-    """The NumPy backend's: it drops nothing, so every combination gets its exact table."""
-
-    capacity = 2**14
-    cores = 0.02
-
-    def suspects(self, prefixes: Members, stops: NDArray[np.int32], critical: Bounds) -> Suspects:
-        columns = np.arange(stops.sum()) - np.repeat(np.cumsum(stops) - stops, stops)
-        return unbounded(np.column_stack([columns, np.repeat(prefixes, stops, axis=0)]), len(critical))
-
-
-def unbounded(members: NDArray[Any], n_lists: int) -> Suspects:
-    """Suspects of which nothing more is known."""
-    bounds = np.full((len(members), n_lists), np.inf, np.float32)
-    return Suspects(members.astype(np.int32), bounds, np.zeros(len(members), np.int32))
-
-
-def open_screen(
-    backend: Backend, objective: Objective, n_snps: int, chunks: Iterable[AlleleCounts]
-) -> CombinationScreen:
-    """Pack the SNPs, which come in chunks of whole tiles but for the last."""
-    if backend.name == "numpy":
-        return EveryCombination()
-    layout = arrange(objective)
-    columns = pack_columns(layout, n_snps, chunks)
-    if backend.name == "cpu":
-        from gpuscan.backends.cpu.combinations import CpuCombinationScreen
-
-        return CpuCombinationScreen(layout, columns)
-    from gpuscan.backends.cuda.combinations import CudaCombinationScreen
-
-    return CudaCombinationScreen(backend, layout, columns)
-
-
 def arrange(objective: Objective) -> GroupLayout:
     """Order the samples by group, and round the weights so that any sum of them fits 31 bits."""
     sizes = np.bincount(objective.groups, minlength=objective.n_groups)
-    words = -(-sizes // 32)
-    padding = 32 * words - sizes
-    order = np.argsort(objective.groups, kind="stable")
-    samples = np.full(32 * words.sum(), PADDING)
-    samples[np.arange(len(order)) + np.repeat(np.cumsum(padding) - padding, sizes)] = order
+    samples, ends = padded_groups(np.arange(len(objective.groups)), objective.groups, sizes, 32)
     listed = samples != PADDING
     levels = objective.environment[samples] * listed
     at_level = listed & (levels == np.arange(objective.n_levels)[:, None])
@@ -144,21 +76,24 @@ def arrange(objective: Objective) -> GroupLayout:
     weights /= unit
     # Expected counts that are too low can only raise G.
     rounded = np.floor(weights) if objective.kind == ADJUSTED_GAIN else np.rint(weights)
+    error = float(np.abs(weights - rounded).sum()) + 1
     return GroupLayout(
         kind=objective.kind,
         samples=samples,
-        group_ends=np.cumsum(words).astype(np.int32),
+        group_ends=(ends // 32).astype(np.int32),
         levels=levels.astype(np.int32),
         level_masks=np.packbits(at_level, axis=1, bitorder="little").view(np.uint32),
         weights=np.ascontiguousarray(rounded, np.int32),
         squares=np.square(weights[0]) if objective.kind == QMDR else np.zeros(len(samples)),
         unit=unit,
-        error=float(np.abs(weights - rounded).sum()) + 1,
+        error=error,
+        # MDR calls exactly those cells high that add to the accuracy; GMDR goes by the sign of their sum.
+        doubt=np.inf if objective.kind == MDR else error + 2.0**10,
         null_deviance=objective.null_deviance.astype(np.float32),
     )
 
 
-def pack_columns(layout: GroupLayout, n_snps: int, chunks: Iterable[AlleleCounts]) -> PackedSnps:
+def pack_snps(layout: GroupLayout, n_snps: int, chunks: Iterable[AlleleCounts]) -> PackedSnps:
     """Turn calls into planes in the layout's order."""
     shape = (-(-n_snps // TILE_SNPS), GENOTYPES, len(layout.samples) // 32, TILE_SNPS)
     needed = 4 * math.prod(shape)

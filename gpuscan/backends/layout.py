@@ -7,26 +7,18 @@ so a sample is listed once for each of its digits that is not zero, about 2.4 ti
 With covariates, a binary trait has both: its probabilities in digits, and its cases ahead of its controls.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.backends.model import Model
-from gpuscan.runtime.arrays import Integers
-
-if TYPE_CHECKING:
-    from gpuscan.cohort.trait import Trait
+from gpuscan.runtime.arrays import Integers, Mask
+from gpuscan.stats.bounds.rounding import RoundedValues
+from gpuscan.stats.tables import ScanValues
 
 PADDING = -1
-_EXTREMES = 3
-_FLOAT32_STEPS = 3e-7
 _RADICES = (2, 3, 4, 5, 6, 7, 9, 11, 13, 17, 23, 31, 45)
 _MAX_LOW_DIGITS = 7
 
@@ -56,13 +48,8 @@ class Layout:
     """The first of the segments that together give the cells' counts."""
     first_control: int
     """For a binary trait, the counted segments before this one hold the cases, and the rest the controls."""
-    model: Model
-    values: NDArray[np.float64]
-    """For each sample, what is summed, in the weights' unit: the centred trait, or a probability."""
-    rounded: Integers
-    """For each sample, the sum of the weights of its segments."""
-    unit: float
-    """The probability that a weight of 1 stands for."""
+    rounded: RoundedValues
+    """A sample's integer is the sum of the weights of its segments."""
 
     @property
     def counted_start(self) -> int:
@@ -73,57 +60,29 @@ class Layout:
         """A segment's first position."""
         return int(self.ends[segment - 1]) if segment else 0
 
-    @cached_property
-    def squares(self) -> float:
-        """The trait's sum of squares."""
-        return float(np.square(self.values).sum())
-
-    @cached_property
-    def mean(self) -> float:
-        """The share of cases, for a binary trait."""
-        return float(self.values.mean())
-
-    @cached_property
-    def rounding_error(self) -> float:
-        """The norm of the rounding errors; for probabilities, of each over its binomial SD."""
-        if self.model is Model.ADJUSTED:
-            return _probability_error(self.values * self.unit, np.rint(self.values) * self.unit)
-        return float(np.sqrt(np.square(self.values - self.rounded).sum()))
-
-    @cached_property
-    def variance_ratio(self) -> float:
-        """The most by which rounding the probabilities multiplies any cell's binomial variance."""
-        true, rounded = self.values * self.unit, self.rounded * self.unit
-        return float((rounded / true).max() * ((1 - rounded + _FLOAT32_STEPS) / (1 - true)).max())
-
-    def arrange(self, per_sample: NDArray[np.integer] | NDArray[np.bool_], fill: int = 0) -> Integers:
+    def arrange(self, per_sample: NDArray[np.integer] | Mask, fill: int = 0) -> Integers:
         """Spread one value per sample over the positions."""
         return np.where(self.samples == PADDING, fill, per_sample[self.samples]).astype(np.int64)
 
 
-def plan_layout(trait: Trait, costs: Costs) -> Layout:
+def plan_layout(trait: ScanValues, costs: Costs) -> Layout:
     """Find the layout of a trait that is cheapest to count."""
-    model, unit = Model.of(trait), 1.0
-    if trait.expected is not None:
-        unit = _probability_step(trait.expected, costs.rounding_error)
-        values = trait.expected / unit
-    else:
-        values = trait.values if trait.binary else _in_rounding_steps(trait.values, costs.rounding_error)
-    rounded = np.rint(values).astype(np.int64)
+    values = RoundedValues.of(trait, costs.rounding_error)
+    rounded = values.integers
     counted, others = rounded, []
-    if model.has_sums:
+    if trait.kind.has_sums:
         # A digit of zero costs nothing, so the digits are taken around the middle.
         middle = int(np.median(rounded))
         counted, *others = _digits(
-            rounded - middle, *_cheapest_digits(rounded - middle, costs, 1 + trait.binary)
+            rounded - middle, *_cheapest_digits(rounded - middle, costs, 1 + trait.kind.has_cases)
         )
         counted = counted + middle
-    everyone = np.arange(len(values))
+    everyone = np.arange(len(rounded))
     segments = [segment for digit in others for segment in _segments(digit, everyone) if segment[0] != 0]
     first_counted = len(segments)
-    segments += _segments(counted, everyone[trait.is_case] if trait.binary else everyone)
+    segments += _segments(counted, everyone[trait.is_case] if trait.kind.has_cases else everyone)
     first_control = len(segments)
-    if trait.binary:
+    if trait.kind.has_cases:
         segments += _segments(counted, everyone[~trait.is_case])
     padded = [
         np.pad(members, (0, -len(members) % costs.granule), constant_values=PADDING)
@@ -135,41 +94,8 @@ def plan_layout(trait: Trait, costs: Costs) -> Layout:
         weights=np.array([weight for weight, _ in segments]),
         first_counted=first_counted,
         first_control=first_control,
-        model=model,
-        values=values,
-        rounded=rounded,
-        unit=unit,
+        rounded=values,
     )
-
-
-def _probability_step(probabilities: NDArray[np.float64], rounding_error: float) -> float:
-    """One over a whole number, so that no probability rounds past 1."""
-    steps, most_for_int32_sums = 8, 2**31 // len(probabilities) - 1
-    while steps < most_for_int32_sums:
-        if _probability_error(probabilities, np.rint(probabilities * steps) / steps) <= rounding_error:
-            return 1 / steps
-        steps += steps // 4
-    return 1 / most_for_int32_sums
-
-
-def _probability_error(true: NDArray[np.float64], rounded: NDArray[np.float64]) -> float:
-    # The screen gets the expected controls by a subtraction in float32.
-    error = np.abs(rounded - true) + _FLOAT32_STEPS * rounded
-    return float(np.sqrt((np.square(error) / (true * (1 - true))).sum()))
-
-
-def _in_rounding_steps(values: NDArray[np.float64], rounding_error: float) -> NDArray[np.float64]:
-    # An outlier sets neither centre nor scale: pairs that lack its call need the others' detail.
-    shifted = values - np.median(values)
-    shifted /= np.abs(shifted).max()
-    usual = shifted[np.argsort(np.abs(shifted))[: max(len(values) - _EXTREMES, 2)]]
-    if np.ptp(usual) == 0:
-        usual = shifted
-    centred = shifted - usual.mean()
-    step = rounding_error * usual.std() * np.sqrt(12 / len(values))
-    smallest_step_for_int32_sums = np.abs(centred).sum() / 2**30
-    steps: NDArray[np.float64] = centred / max(step, smallest_step_for_int32_sums)
-    return steps
 
 
 def _digits(numbers: Integers, radix: int, low_digits: int) -> list[Integers]:
@@ -204,3 +130,15 @@ def _segments(digit: Integers, samples: Integers) -> Iterator[tuple[int, Integer
     order = samples[np.argsort(-digit[samples], kind="stable")]
     for members in np.split(order, np.flatnonzero(np.diff(digit[order])) + 1) if len(order) else ():
         yield int(digit[members[0]]), members
+
+
+def padded_groups(
+    samples: Integers, keys: Integers, sizes: Integers, granule: int
+) -> tuple[Integers, Integers]:
+    """The samples in the order of their keys, with each key's group padded; and where each group ends."""
+    padding = -sizes % granule
+    arranged = np.full((sizes + padding).sum(), PADDING)
+    arranged[np.arange(len(samples)) + np.repeat(np.cumsum(padding) - padding, sizes)] = samples[
+        np.argsort(keys, kind="stable")
+    ]
+    return arranged, np.cumsum(sizes + padding)

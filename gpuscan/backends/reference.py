@@ -1,25 +1,32 @@
 """The NumPy backend: every pair's table from matrix products, with no screen."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.backends.base import GENOTYPE_CODES, Area, Backend, Counter, Pairs
-from gpuscan.stats.critical import Critical
-from gpuscan.stats.tables import Tables
+from gpuscan.backends.base import (
+    Area,
+    Backend,
+    Bounds,
+    CombinationScreen,
+    Critical,
+    PairCounter,
+    Pairs,
+    Suspects,
+    unbounded,
+)
+from gpuscan.runtime.arrays import Bytes, Floats, Integers, Mask
+from gpuscan.stats.calls import HET, HOM_A1, HOM_A2, AlleleCounts
+from gpuscan.stats.combinations import Members, Objective
+from gpuscan.stats.pair_tests.base import PairTest
+from gpuscan.stats.tables import ScanValues, Tables
 
-if TYPE_CHECKING:
-    from gpuscan.cohort.load import Cohort
-    from gpuscan.cohort.trait import Trait
 
-
-class NumpyCounter(Counter[NDArray[np.uint8]]):
+class NumpyCounter(PairCounter[Bytes]):
     """Holds a block as one .bed code per variant and sample."""
 
-    def __init__(self, sample_index: NDArray[np.int64], trait: Trait, capacity: int) -> None:
+    def __init__(self, sample_index: Integers, trait: ScanValues, capacity: int) -> None:
         self._sample_index = sample_index
         self._trait = trait
         self._capacity = capacity
@@ -33,37 +40,44 @@ class NumpyCounter(Counter[NDArray[np.uint8]]):
         indicators, products = 3 * block_size * len(self._sample_index), 9 * block_size**2
         return 8 * (4 * indicators + 2 * products)
 
-    def pack(self, calls: NDArray[np.uint8], genotype_counts: NDArray[np.integer]) -> NDArray[np.uint8]:
+    def pack(self, calls: Bytes, genotype_counts: Integers) -> Bytes:
         byte, slot = np.divmod(self._sample_index, 4)
         return np.asarray(calls[:, byte] >> (2 * slot).astype(np.uint8) & 3, np.uint8)
 
-    def screen(
-        self, rows: NDArray[np.uint8], columns: NDArray[np.uint8], area: Area, critical: Critical
-    ) -> Pairs | None:
+    def screen(self, rows: Bytes, columns: Bytes, area: Area, critical: Critical) -> Pairs | None:
         return area.pairs() if area.size <= self._capacity else None
 
-    def tables(self, rows: NDArray[np.uint8], columns: NDArray[np.uint8], pairs: Pairs) -> Tables:
+    def tables(self, rows: Bytes, columns: Bytes, pairs: Pairs) -> Tables:
         left, first = _indicators(rows, pairs[:, 0])
         right, second = _indicators(columns, pairs[:, 1])
 
-        def cell_sums(weights: NDArray[np.float64] | NDArray[np.bool_] | float) -> NDArray[np.float64]:
+        def cell_sums(weights: Floats | Mask | float) -> Floats:
             return np.tensordot(left * weights, right, axes=(2, 2))[first, :, second, :]
 
         counts = cell_sums(1.0).astype(np.int32)
-        upper = cell_sums(self._trait.is_case).astype(np.int32)
-        if self._trait.binary:
+        cases = cell_sums(self._trait.is_case).astype(np.int32)
+        if self._trait.kind.has_cases:
             expected = self._trait.expected
-            return Tables(counts, upper, expected=None if expected is None else cell_sums(expected))
+            return Tables(counts, cases, expected=None if expected is None else cell_sums(expected))
         centred = self._trait.values - np.median(self._trait.values)
-        return Tables(counts, upper, cell_sums(centred), cell_sums(centred**2).sum(axis=(1, 2)))
+        return Tables(counts, cases, cell_sums(centred), cell_sums(centred**2).sum(axis=(1, 2)))
 
 
-def _indicators(
-    codes: NDArray[np.uint8], variants: NDArray[np.int32]
-) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+def _indicators(codes: Bytes, variants: NDArray[np.int32]) -> tuple[Floats, NDArray[np.intp]]:
     """The (distinct variants, 3, samples) genotype indicators, and where each of `variants` is in them."""
     distinct, place = np.unique(variants, return_inverse=True)
-    return (codes[distinct, None, :] == np.array(GENOTYPE_CODES)[:, None]).astype(np.float64), place
+    return (codes[distinct, None, :] == np.array([HOM_A1, HET, HOM_A2])[:, None]).astype(np.float64), place
+
+
+class EveryCombination(CombinationScreen):
+    """It drops nothing, so every combination gets its exact table."""
+
+    capacity = 2**14
+    cores = 0.02
+
+    def suspects(self, prefixes: Members, stops: NDArray[np.int32], critical: Bounds) -> Suspects:
+        columns = np.arange(stops.sum()) - np.repeat(np.cumsum(stops) - stops, stops)
+        return unbounded(np.column_stack([columns, np.repeat(prefixes, stops, axis=0)]), len(critical))
 
 
 class NumpyBackend(Backend):
@@ -75,8 +89,12 @@ class NumpyBackend(Backend):
     def __init__(self, capacity: int = 2**16) -> None:
         super().__init__(capacity)
 
-    def counter(self, sample_index: NDArray[np.int64], trait: Trait, *, missing: bool) -> NumpyCounter:
-        return NumpyCounter(sample_index, trait, self.capacity)
+    def pair_counter(
+        self, samples: Integers, trait: ScanValues, tests: tuple[PairTest, ...], *, missing: bool
+    ) -> NumpyCounter:
+        return NumpyCounter(samples, trait, self.capacity)
 
-    def packed_bytes(self, cohort: Cohort) -> int:
-        return cohort.n_variants * cohort.n_samples
+    def combination_screen(
+        self, objective: Objective, n_snps: int, chunks: Iterable[AlleleCounts]
+    ) -> CombinationScreen:
+        return EveryCombination()

@@ -1,35 +1,22 @@
-"""The backends, which count genotype cells. Importing this module loads none of them."""
+"""Opens a backend by name. Only the one that is asked for is imported."""
 
-from __future__ import annotations
-
+from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from gpuscan.options.computing import BACKEND_NAMES
-from gpuscan.runtime.errors import BackendError, InputError
+from gpuscan.backends.base import Backend
+from gpuscan.runtime.errors import BackendError
 from gpuscan.runtime.log import log
 
-if TYPE_CHECKING:
-    from gpuscan.backends.base import Backend
+_INSTALL = (
+    'In the gpuscan folder, run pip install ".[cu13]" (NVIDIA driver 580 or later) or pip install ".[cu12]".'
+)
 
 
 def open_backend(name: str) -> Backend:
-    """Return the named backend, or for ``auto`` the GPU if it works and else the CPU."""
-    if name == "auto":
-        return _best_backend()
-    if name == "cuda":
-        from gpuscan.backends.cuda.backend import open_gpu
-
-        return open_gpu()
-    if name == "cpu":
-        from gpuscan.backends.cpu.backend import CpuBackend
-
-        return CpuBackend()
-    if name == "numpy":
-        from gpuscan.backends.reference import NumpyBackend
-
-        return NumpyBackend()
-    raise InputError(f"Unknown backend {name!r}. Choose auto, {', '.join(BACKEND_NAMES)}.")
+    """Return the named backend, or for `auto` the GPU if it works and else the CPU."""
+    openers: dict[str, Callable[[], Backend]] = {"auto": _best, "cuda": _cuda, "cpu": _cpu, "numpy": _numpy}
+    return openers[name]()
 
 
 def nvidia_gpu_present() -> bool:
@@ -37,10 +24,39 @@ def nvidia_gpu_present() -> bool:
     return any(Path("/dev").glob("nvidia[0-9]*")) or Path("/usr/lib/wsl/lib/libcuda.so.1").exists()
 
 
-def _best_backend() -> Backend:
+def _best() -> Backend:
     try:
-        return open_backend("cuda")
+        return _cuda(fallback=_cpu)
     except BackendError as error:
         if nvidia_gpu_present():
             log.warning("Found an NVIDIA GPU but cannot use it, so the CPU is used. %s", error)
-    return open_backend("cpu")
+    return _cpu()
+
+
+def _cuda(fallback: Callable[[], Backend] | None = None) -> Backend:
+    if find_spec("cupy") is None:
+        raise BackendError(f"The cuda backend needs CuPy, which is not installed. {_INSTALL}")
+    from gpuscan.backends.cuda.backend import CudaBackend, checked_gpu
+
+    try:
+        return CudaBackend(checked_gpu(), fallback=fallback)
+    except BackendError:
+        raise
+    # CuPy, the driver and NVRTC each have errors of their own, some of them on import.
+    except Exception as error:
+        cause = " ".join(str(error).split())
+        raise BackendError(
+            f"The cuda backend needs a GPU, its driver and NVRTC ({cause}). {_INSTALL}"
+        ) from error
+
+
+def _cpu() -> Backend:
+    from gpuscan.backends.cpu.backend import CpuBackend
+
+    return CpuBackend()
+
+
+def _numpy() -> Backend:
+    from gpuscan.backends.reference import NumpyBackend
+
+    return NumpyBackend()

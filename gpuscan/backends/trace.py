@@ -1,7 +1,5 @@
 """Run NumPy arithmetic on stand-ins, so that it writes itself out in another language."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -28,7 +26,7 @@ class Traced(NDArrayOperatorsMixin):
         self.name = name
         self.kind = kind
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Traced | float) -> Traced:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: "Traced | float") -> "Traced":
         operands = [
             value if isinstance(value, Traced) else Traced(self.writer, self.writer.constant(value), "float")
             for value in inputs
@@ -40,10 +38,10 @@ class Traced(NDArrayOperatorsMixin):
             raise TypeError(f"{ufunc.__name__} of {kinds} needs an explicit conversion")
         return self._apply(ufunc.__name__, "bool" if ufunc is np.greater_equal else kinds[0], operands)
 
-    def astype(self, dtype: type[np.float32]) -> Traced:
+    def astype(self, dtype: type[np.float32]) -> "Traced":
         """Convert to float32."""
         return self if self.kind == "float" else self._apply("to_float", "float", [self])
 
-    def _apply(self, operation: str, kind: Kind, operands: list[Traced]) -> Traced:
+    def _apply(self, operation: str, kind: Kind, operands: list["Traced"]) -> "Traced":
         name = self.writer.apply(operation, kind, *(operand.name for operand in operands))
         return Traced(self.writer, name, kind)

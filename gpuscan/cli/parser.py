@@ -1,18 +1,25 @@
-"""An argparse parser made from the commands and the fields of their options."""
+"""An argparse parser made from the verbs' options."""
 
 import argparse
 import inspect
-import re
-from dataclasses import Field, fields
+from dataclasses import fields
 from typing import Any, NoReturn
 
-import gpuscan
-from gpuscan.cli.command import Command, PathFlag
-from gpuscan.cli.commands import COMMANDS
-from gpuscan.options.inputs import flag_of
+from gpuscan.options.declaration import (
+    Choice,
+    GenotypeSource,
+    Operand,
+    Options,
+    Switch,
+    Text,
+    flag_of,
+    kind_of,
+)
+from gpuscan.options.formats import FORMATS
+from gpuscan.options.verbs import VERBS
+from gpuscan.runtime.version import __version__
 
 EXIT_USAGE = 2
-_CONVERTERS = {"int": int, "float": float, "str": str}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -48,64 +55,57 @@ class _StoreOnce(argparse.Action):
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="gpuscan", description=gpuscan.__doc__)
-    parser.add_argument("--version", action="version", version=f"gpuscan {gpuscan.__version__}")
+    parser = _Parser(prog="gpuscan", description="Exhaustive SNP-pair scans on the GPU and the CPU.")
+    parser.add_argument("--version", action="version", version=f"gpuscan {__version__}")
     subparsers = parser.add_subparsers(dest="command", required=True, title="commands")
-    for command in COMMANDS:
-        _add_flags(subparsers.add_parser(command.name, help=command.help, description=command.help), command)
+    for name, options in VERBS.items():
+        _add_flags(subparsers.add_parser(name, help=options.__doc__, description=options.__doc__), options)
     return parser
 
 
-def _add_flags(parser: argparse.ArgumentParser, command: Command) -> None:
-    # Flags for the same parameter are alternatives.
-    for parameter in dict.fromkeys(path.parameter for path in command.paths):
-        paths = [path for path in command.paths if path.parameter == parameter]
-        if len(paths) == 1:
-            _add_path(parser, paths[0], required=paths[0].required)
-            continue
-        alternatives = parser.add_mutually_exclusive_group(required=paths[0].required)
-        for path in paths:
-            _add_path(alternatives, path, required=False)
-    if command.positionals:
-        words = " ".join(word.metavar + (" ..." if word.nargs else "") for word in command.positionals)
-        parser.usage = f"%(prog)s {words} [options]"
-    for word in command.positionals:
-        parser.add_argument(word.parameter, metavar=word.metavar, help=word.help, nargs=word.nargs)
-    for title, options in command.groups.items():
-        section = parser.add_argument_group(title)
-        for option in fields(options):
-            if "help" in option.metadata:  # The others are for Python alone.
-                section.add_argument(flag_of(option.name), **_argument_settings(option))
+def _add_flags(parser: argparse.ArgumentParser, options: type[Options]) -> None:
+    declared = {option.name: option for option in fields(options)}
+    # The verb's own options first, then its groups'.
+    for group in dict.fromkeys([options, *options.groups()]):
+        section = parser.add_argument_group(group.title)
+        for option in (declared.pop(name) for name in inspect.get_annotations(group) if name in declared):
+            kind = kind_of(option)
+            if isinstance(kind, Operand):
+                _add_operand(parser, option.name, kind)
+            elif kind:
+                section.add_argument(flag_of(option.name), **_settings(kind, option.default))
 
 
-def _add_path(parser: argparse._ActionsContainer, path: PathFlag, *, required: bool) -> None:
-    parser.add_argument(
-        path.flag,
-        dest=path.parameter,
-        action=_StoreOnce,
-        nargs="+" if path.several else None,
-        const=path.wrap,
-        metavar=path.metavar,
-        help=path.help,
-        required=required,
-    )
+def _add_operand(parser: argparse.ArgumentParser, name: str, kind: Operand) -> None:
+    if isinstance(kind, GenotypeSource):
+        alternatives = parser.add_mutually_exclusive_group(required=kind.required)
+        for form in FORMATS:
+            alternatives.add_argument(
+                form.flag,
+                dest=name,
+                action=_StoreOnce,
+                nargs="+" if form.several else None,
+                const=form,
+                metavar="PREFIX" if form.suffixes else "FILE",
+                help=form.help + " (if they have moved)" * (not kind.required),
+            )
+    elif kind.positional:
+        words = (parser.usage or "%(prog)s").removesuffix(" [options]")
+        parser.usage = f"{words} {kind.metavar}{' ...' * kind.several} [options]"
+        parser.add_argument(name, metavar=kind.metavar, help=kind.help, nargs="+" if kind.several else None)
+    else:
+        parser.add_argument(flag_of(name), required=kind.required, **_settings(kind, None))
 
 
-def _argument_settings(option: Field[Any]) -> dict[str, Any]:
-    # Read as text: evaluating an annotation could need NumPy. Its first type is the command line's.
-    annotation = option.type if isinstance(option.type, str) else inspect.formatannotation(option.type)
-    kind = re.findall(r"\w+", annotation)[1 if "nargs" in option.metadata else 0]  # int of tuple[int, int]
-    text = option.metadata["help"].replace("%", "%%")
-    if kind == "bool":
-        return {
-            "action": "store_true" if option.default is False else argparse.BooleanOptionalAction,
-            "help": text,
-        }
+def _settings(kind: Text, default: object) -> dict[str, Any]:
+    text = kind.help.replace("%", "%%")
+    if isinstance(kind, Switch):
+        return {"action": "store_true" if default is False else argparse.BooleanOptionalAction, "help": text}
     return {
         "action": _StoreOnce,
-        "type": _CONVERTERS[kind],
-        "choices": option.metadata.get("choices"),
-        "metavar": option.metadata.get("metavar"),
-        "nargs": option.metadata.get("nargs"),
-        "help": text if option.default is None else f"{text} (default: {option.default})",
+        "type": type(kind).parse,
+        "choices": kind.choices if isinstance(kind, Choice) else None,
+        "metavar": kind.metavar,
+        "nargs": len(kind.metavar) if isinstance(kind.metavar, tuple) else None,
+        "help": text if default is None else f"{text} (default: {default})",
     }

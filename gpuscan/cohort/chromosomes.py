@@ -1,14 +1,12 @@
 """Chromosome names as PLINK understands them: chr7 is 7, and in humans 23 is X."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from gpuscan.io.genotypes import Genotypes
+from gpuscan.runtime.arrays import Mask
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.log import log
 
@@ -39,12 +37,12 @@ class Chromosomes:
                 *(self._source, highest, *map(self._key, ("X", "Y", "MT")), self._autosomes),
             )
 
-    def on(self, *names: str) -> NDArray[np.bool_]:
+    def on(self, *names: str) -> Mask:
         """A mask of the variants on the named chromosomes."""
         wanted = {self._key(name) for name in names}
         return np.array([key in wanted for key in self._keys], bool)[self._of_variant]
 
-    def listed(self, listing: str) -> NDArray[np.bool_]:
+    def listed(self, listing: str) -> Mask:
         """A mask of the variants that a --chr list such as "1-4,22,X" names."""
         names = []
         for item in re.sub(r"\s*-\s*", "-", listing).replace(",", " ").split():

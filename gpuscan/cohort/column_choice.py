@@ -1,15 +1,14 @@
 """Which columns are the trait, the covariates and the environment. Each table is read once."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gpuscan.cohort.columns import NAMES_SHOWN, Column, Columns, open_columns, own_trait
+from gpuscan.cohort.columns import NAMES_SHOWN, Column, ValueTable, open_columns, own_trait
 from gpuscan.io.genotypes import Genotypes
-from gpuscan.options.inputs import InputOptions, is_path
+from gpuscan.options.declaration import is_path
+from gpuscan.options.shared import InputOptions
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.log import log
 
@@ -30,7 +29,7 @@ def read_columns(genotypes: Genotypes, options: InputOptions, env: Any) -> Chose
         covar = open_columns(options.covar, "covar", genotypes)
     env_table, env_name = _find_environment(env, [table for table in (pheno, covar) if table], genotypes)
 
-    wanted: list[tuple[Columns, str]] = []
+    wanted: list[tuple[ValueTable, str]] = []
     if env_table:
         wanted.append((env_table, env_name))
     if pheno:
@@ -48,7 +47,7 @@ def read_columns(genotypes: Genotypes, options: InputOptions, env: Any) -> Chose
             )
         wanted += [(covar, name) for name in names]
 
-    found: dict[tuple[Columns, str], Column] = {}
+    found: dict[tuple[ValueTable, str], Column] = {}
     for table in dict.fromkeys(table for table, _ in wanted):
         keys = list(dict.fromkeys(key for key in wanted if key[0] is table))
         found.update(zip(keys, table.read([name for _, name in keys]), strict=True))
@@ -68,7 +67,9 @@ def _are_one_table(pheno: Any, covar: Any) -> bool:
     return pheno is covar
 
 
-def _find_environment(env: Any, tables: list[Columns], genotypes: Genotypes) -> tuple[Columns | None, str]:
+def _find_environment(
+    env: Any, tables: list[ValueTable], genotypes: Genotypes
+) -> tuple[ValueTable | None, str]:
     if env is None:
         return None, ""
     if not isinstance(env, str):
@@ -85,7 +86,7 @@ def _find_environment(env: Any, tables: list[Columns], genotypes: Genotypes) -> 
     )
 
 
-def _trait_name(table: Columns, name: str | None, env_name: str | None) -> str:
+def _trait_name(table: ValueTable, name: str | None, env_name: str | None) -> str:
     candidates = [other for other in table.names if other != env_name]
     found = _spelling(name, table) if name is not None else candidates[0] if len(candidates) == 1 else None
     if not candidates or (found and found == env_name):
@@ -96,7 +97,9 @@ def _trait_name(table: Columns, name: str | None, env_name: str | None) -> str:
     return found
 
 
-def _covariate_names(table: Columns, options: InputOptions, taken: list[str]) -> tuple[list[str], list[str]]:
+def _covariate_names(
+    table: ValueTable, options: InputOptions, taken: list[str]
+) -> tuple[list[str], list[str]]:
     """The covariates, and those of them that are declared to be categories."""
     if options.covar_name is None:
         names = [name for name in table.names if name not in taken]
@@ -113,7 +116,7 @@ def _covariate_names(table: Columns, options: InputOptions, taken: list[str]) ->
     return names, declared
 
 
-def _listed(listing: Any, table: Columns, flag: str) -> list[str]:
+def _listed(listing: Any, table: ValueTable, flag: str) -> list[str]:
     """The columns in a list such as "PC1-PC10,age". A name may itself hold hyphens or spaces."""
     items = [listing] if isinstance(listing, str) else [str(item) for item in listing]
     for separator in (",", r"(?<![-\s])\s+(?![-\s])"):
@@ -130,7 +133,7 @@ def _listed(listing: Any, table: Columns, flag: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _span(item: str, table: Columns) -> list[str]:
+def _span(item: str, table: ValueTable) -> list[str]:
     """The column of this name, or the columns of this range, or none."""
     if name := _spelling(item, table):
         return [name]
@@ -143,7 +146,7 @@ def _span(item: str, table: Columns) -> list[str]:
     return []
 
 
-def _spelling(name: str, table: Columns) -> str | None:
+def _spelling(name: str, table: ValueTable) -> str | None:
     """A name as the table spells it; letter case counts only where it must."""
     if name in table.names:
         return name
@@ -151,6 +154,6 @@ def _spelling(name: str, table: Columns) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def _listing(table: Columns) -> str:
+def _listing(table: ValueTable) -> str:
     more = len(table.names) - NAMES_SHOWN
     return ", ".join(table.names[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

@@ -1,7 +1,5 @@
 """Each genotyped sample's value, as the user wrote it: beside the genotypes, in a file, or in an object."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,8 +11,10 @@ from numpy.typing import NDArray
 
 from gpuscan.cohort.matching import UNMATCHED, match_ids, match_table, no_match
 from gpuscan.io.genotypes import Genotypes
-from gpuscan.io.tables.samples import ID_NAMES, SampleTable, column_name
-from gpuscan.io.tables.text import TEXT, Texts
+from gpuscan.io.tables.samples import SampleTable
+from gpuscan.io.tables.text import ID_NAMES, TEXT, Texts, column_name
+from gpuscan.options.declaration import StrPath, is_path
+from gpuscan.runtime.arrays import Integers
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.log import log
 
@@ -35,7 +35,7 @@ class Column:
     categorical: bool = False  # declared so, even if its values are numbers
 
 
-class Columns(Protocol):
+class ValueTable(Protocol):
     """A table of values by sample."""
 
     source: str
@@ -45,11 +45,11 @@ class Columns(Protocol):
         """The named columns, joined to the genotyped samples. Call it once."""
 
 
-def open_columns(table: Any, option: str, genotypes: Genotypes) -> Columns:
+def open_columns(table: Any, option: str, genotypes: Genotypes) -> ValueTable:
     """Open the value of the option pheno, covar or env: a path, an array, a Series or a DataFrame."""
-    if isinstance(table, str | os.PathLike):
-        return _FileColumns(table, option, genotypes)
-    return _ObjectColumns(table, option, genotypes)
+    if is_path(table):
+        return _FileTable(table, option, genotypes)
+    return _ObjectTable(table, option, genotypes)
 
 
 def own_trait(genotypes: Genotypes) -> Column:
@@ -76,8 +76,8 @@ def own_trait(genotypes: Genotypes) -> Column:
     )
 
 
-class _FileColumns:
-    def __init__(self, path: str | os.PathLike[str], option: str, genotypes: Genotypes) -> None:
+class _FileTable:
+    def __init__(self, path: StrPath, option: str, genotypes: Genotypes) -> None:
         # PLINK 1.9 writes its principal components without a header.
         stem = "PC" if os.fspath(path).endswith((".eigenvec", ".eigenvec.gz")) else option.upper()
         self._table = table = SampleTable(path, stem=stem)
@@ -114,7 +114,7 @@ class _FileColumns:
         return InputError(f"{self.source} has no rows of values. It needs one for each sample.")
 
 
-class _ObjectColumns:
+class _ObjectTable:
     """Values are joined by an IID column or a labelled index where both sides have IDs, else by position."""
 
     def __init__(self, table: Any, option: str, genotypes: Genotypes) -> None:
@@ -209,7 +209,7 @@ def _texts(values: Any) -> Texts:
     return np.array([str(value).strip() for value in values.tolist()], TEXT)
 
 
-def _invert(matches: NDArray[np.int64], n_samples: int) -> NDArray[np.int64]:
+def _invert(matches: Integers, n_samples: int) -> Integers:
     """From each row's sample to each sample's row."""
     rows = np.full(n_samples, UNMATCHED, np.int64)
     matched = np.flatnonzero(matches != UNMATCHED)
@@ -217,7 +217,7 @@ def _invert(matches: NDArray[np.int64], n_samples: int) -> NDArray[np.int64]:
     return rows
 
 
-def _gather(cells: NDArray[Any], rows: NDArray[np.int64]) -> NDArray[Any]:
+def _gather(cells: NDArray[Any], rows: Integers) -> NDArray[Any]:
     gathered = cells[rows]
     gathered[rows == UNMATCHED] = "" if cells.dtype == TEXT else np.nan
     return gathered

@@ -1,26 +1,29 @@
-"""From covariate columns to a design matrix of full rank, and the trait adjusted for it."""
-
-from __future__ import annotations
+"""Covariates as a design matrix of full rank, and an environment as a few categories."""
 
 import logging
 from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuscan.cohort.columns import Column
-from gpuscan.cohort.parse_values import Variable, decode, refuse_if_empty
+from gpuscan.cohort.parse_values import Variable, are_class_codes, decode, refuse_if_empty
 from gpuscan.cohort.selection import Selection
 from gpuscan.cohort.trait import Trait
+from gpuscan.options.shared import DEFAULT_ENV_BINS
+from gpuscan.runtime.arrays import Floats, Integers
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.log import log
-from gpuscan.stats.regression.covariates import PROBABILITY_MARGIN, REDUNDANT, orthonormal_basis
+from gpuscan.stats.null_models import NullModel
+from gpuscan.stats.regression.covariates import orthonormal_basis
 
 MAX_CATEGORIES = 500
 _NAMES_SHOWN = 15
 
 
-def decode_covariate(column: Column, missing_code: str | None) -> Variable:
+def decode_covariate(column: Column, missing_code: object) -> Variable:
     """A covariate comes back with labels if it is to be dummy-coded."""
     hint = f" If {column.name} holds categories, name it in --covar-categorical."
     covariate = decode(column, missing_code, categories_hint=hint)
@@ -28,7 +31,7 @@ def decode_covariate(column: Column, missing_code: str | None) -> Variable:
     return covariate.as_labelled() if column.categorical else covariate
 
 
-def categories(variable: Variable, sample_index: NDArray[np.int64]) -> tuple[NDArray[np.int64], list[str]]:
+def categories(variable: Variable, sample_index: Integers) -> tuple[Integers, list[str]]:
     """Each sample's category, numbered from 0 among those that occur, and their labels."""
     levels, codes = np.unique(variable.values[sample_index], return_inverse=True)
     labels = [variable.label(level) for level in levels]
@@ -45,12 +48,12 @@ def categories(variable: Variable, sample_index: NDArray[np.int64]) -> tuple[NDA
     return codes, labels
 
 
-def adjust_trait(
+def fit_covariates(
     trait: Trait, covariates: Sequence[Variable], samples: Selection
-) -> tuple[Trait, NDArray[np.float64], tuple[str, ...]]:
-    """The adjusted trait, the design matrix and its columns' names. Separated samples leave `samples`."""
+) -> tuple[Trait, NullModel, tuple[str, ...]]:
+    """The trait, its null model and the covariates' names. Separated samples leave it and `samples`."""
     if not covariates:
-        return trait, np.empty((len(samples.index), 0)), ()
+        return trait, trait.null_model(np.empty((len(samples.index), 0))), ()
     if trait.categorical:
         raise InputError(
             f"{trait.name} has {len(trait.class_labels)} classes, and only a binary or a quantitative trait "
@@ -68,8 +71,8 @@ def adjust_trait(
         design, names = _design(covariates, samples.index)
         needed = orthonormal_basis(design)[1]
         design = np.ascontiguousarray(design if needed.all() else design[:, needed])
-        adjusted = trait.adjusted(design)
-        informative = _informative(adjusted)
+        model = trait.null_model(design)
+        informative = model.informative()
         if informative.all():
             break
         if not informative.any() or np.ptp(trait.values[informative]) == 0:
@@ -87,12 +90,10 @@ def adjust_trait(
     for name in (name for name, is_needed in zip(names, needed, strict=True) if not is_needed):
         log.warning("Dropped the covariate %s, which is constant or follows from those before it.", name)
     log.info("%s is adjusted for %d covariates: %s.", trait.name, len(kept), _some(kept))
-    return adjusted, design, kept
+    return trait, model, kept
 
 
-def _design(
-    covariates: Sequence[Variable], sample_index: NDArray[np.int64]
-) -> tuple[NDArray[np.float64], list[str]]:
+def _design(covariates: Sequence[Variable], sample_index: Integers) -> tuple[Floats, list[str]]:
     """A category's first label is the baseline, and each other one gets a column of 0 and 1."""
     columns: list[NDArray[np.generic]] = []
     names = []
@@ -112,8 +113,43 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join([*names[:_NAMES_SHOWN], "..."] if len(names) > _NAMES_SHOWN else names) or "none"
 
 
-def _informative(trait: Trait) -> NDArray[np.bool_]:
-    """A mask of the samples whose value the covariates leave open."""
-    if trait.expected is not None:
-        return np.abs(trait.values - trait.expected) > 2 * PROBABILITY_MARGIN
-    return np.full(len(trait.values), trait.values.std() > REDUNDANT * trait.unadjusted.std())
+class Environment(NamedTuple):
+    name: str
+    levels: Integers
+    """Each analysed sample's place in `labels`. Every level occurs."""
+    labels: tuple[str, ...]
+
+
+def decode_environment(column: Column, missing_code: object) -> Variable:
+    environment = decode(column, missing_code)
+    refuse_if_empty(environment, "Choose another column with --env.")
+    return environment.as_labelled() if column.categorical else environment
+
+
+def environment_levels(environment: Variable, sample_index: Integers, bins: int | None) -> Environment:
+    subject = f"{environment.source}: {environment.name}"
+    values = environment.values[sample_index]
+    distinct = np.unique(values)
+    if len(distinct) == 1:
+        raise InputError(
+            f"{subject} is {environment.label(distinct[0])} in all {len(values)} analysed samples. "
+            "Give --env a column that varies."
+        )
+    if environment.labels and bins is not None:
+        raise InputError(f"{subject} holds categories, so --env-bins cannot take effect. Leave it out.")
+    if environment.labels or (bins is None and are_class_codes(distinct)) or len(distinct) <= (bins or 2):
+        codes, labels = categories(environment, sample_index)
+    else:
+        codes, labels = _quantiles(values, distinct, bins or DEFAULT_ENV_BINS)
+    sizes = (f"{label} ({size})" for label, size in zip(labels, np.bincount(codes), strict=True))
+    log.info("Environment %s has %d levels: %s.", environment.name, len(labels), ", ".join(sizes))
+    return Environment(environment.name, codes, tuple(labels))
+
+
+def _quantiles(values: Floats, distinct: Floats, bins: int) -> tuple[Integers, list[str]]:
+    """Equal values stay together, so ties can leave fewer bins than were asked for."""
+    last_of_bin = (np.arange(1, bins) * len(values) - 1) // bins
+    cuts = np.unique(np.minimum(np.sort(values)[last_of_bin], distinct[-2]))
+    texts = [f"{cut:.10g}" for cut in cuts]
+    labels = [f"({low}..{high}]" for low, high in pairwise(texts)]
+    return np.searchsorted(cuts, values), [f"<={texts[0]}", *labels, f">{texts[-1]}"]

@@ -1,17 +1,15 @@
 """Join rows of a table to the genotyped samples by their IDs."""
 
-from __future__ import annotations
-
-import os
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from gpuscan.io.genotypes import Genotypes
 from gpuscan.io.tables.samples import SampleTable, TableRows
 from gpuscan.io.tables.text import TEXT, Texts
+from gpuscan.options.declaration import StrPath
+from gpuscan.runtime.arrays import Integers, Mask
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.log import log
 
@@ -20,7 +18,7 @@ _AMBIGUOUS = -2
 _IDS_PER_BATCH = 1 << 15
 
 
-def listed_samples(path: str | os.PathLike[str], genotypes: Genotypes) -> NDArray[np.bool_]:
+def listed_samples(path: StrPath, genotypes: Genotypes) -> Mask:
     """A mask of the samples that an ID list names."""
     listed = np.zeros(genotypes.n_samples, bool)
     table = SampleTable(path).read()
@@ -30,7 +28,7 @@ def listed_samples(path: str | os.PathLike[str], genotypes: Genotypes) -> NDArra
     return listed
 
 
-def match_table(table: TableRows, genotypes: Genotypes, *, allow_repeats: bool = False) -> NDArray[np.int64]:
+def match_table(table: TableRows, genotypes: Genotypes, *, allow_repeats: bool = False) -> Integers:
     """For each row of the table, its sample's position in the genotypes, or UNMATCHED."""
     for line, iid in table.title_ids.items():
         if (genotypes.sample_columns["IID"] == iid).any():
@@ -46,7 +44,7 @@ def match_ids(
     place: Callable[[int], str],
     *,
     allow_repeats: bool = False,
-) -> NDArray[np.int64]:
+) -> Integers:
     """Each ID's position in the genotypes, or UNMATCHED. `place` locates an ID for messages."""
     given_fids = np.zeros(len(iids), TEXT) if fids is None else fids
     matches, by_iid_alone = _look_up(given_fids, iids, genotypes)
@@ -85,7 +83,7 @@ def no_match(cause: str, fids: Texts | None, iids: Texts, genotypes: Genotypes) 
     )
 
 
-def _look_up(fids: Texts, iids: Texts, genotypes: Genotypes) -> tuple[NDArray[np.int64], int]:
+def _look_up(fids: Texts, iids: Texts, genotypes: Genotypes) -> tuple[Integers, int]:
     """Each ID's position, UNMATCHED or _AMBIGUOUS, and how many were found in spite of their FID."""
     known_fids, known_iids = (genotypes.sample_columns[name] for name in ("FID", "IID"))
     matches, shared = _by_hash(iids, known_iids)
@@ -111,7 +109,7 @@ def _look_up(fids: Texts, iids: Texts, genotypes: Genotypes) -> tuple[NDArray[np
     return matches, by_iid_alone
 
 
-def _by_hash(iids: Texts, known_iids: Texts) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def _by_hash(iids: Texts, known_iids: Texts) -> tuple[Integers, Integers]:
     """Each IID's likely position, UNMATCHED or _AMBIGUOUS, and the known samples that share their IID.
 
     Sorted hashes take a tenth of the memory of a dictionary of strings. The caller confirms each match.
@@ -126,9 +124,7 @@ def _by_hash(iids: Texts, known_iids: Texts) -> tuple[NDArray[np.int64], NDArray
     return np.where(known[found] == wanted, order[found], UNMATCHED), shared
 
 
-def _refuse_repeats(
-    matches: NDArray[np.int64], fids: Texts, iids: Texts, place: Callable[[int], str]
-) -> None:
+def _refuse_repeats(matches: Integers, fids: Texts, iids: Texts, place: Callable[[int], str]) -> None:
     """A matched row goes by its sample, since two spellings of one sample's ID are a repeat too."""
     keys = matches.copy()
     others = np.flatnonzero(matches == UNMATCHED)
@@ -143,7 +139,7 @@ def _refuse_repeats(
         )
 
 
-def _is_filler(fids: Texts, iids: Texts) -> NDArray[np.bool_]:
+def _is_filler(fids: Texts, iids: Texts) -> Mask:
     """Tools that know no families write 0 or the IID. Two real FIDs that differ are two people."""
     return np.asarray((fids == "") | (fids == "0") | (fids == iids))
 

@@ -1,18 +1,15 @@
 """Decide what a column's cells mean: numbers, labels or marks for missing."""
 
-from __future__ import annotations
-
 import math
 import re
 import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpuscan.cohort.columns import Column
-from gpuscan.io.tables.delimited import MISSING_WORDS
-from gpuscan.io.tables.text import TEXT
+from gpuscan.io.tables.text import MISSING_WORDS, TEXT
+from gpuscan.runtime.arrays import Floats, Mask
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.log import log
 
@@ -31,13 +28,13 @@ class Variable:
 
     name: str
     source: str
-    values: NDArray[np.float64]  # [genotyped samples], NaN for missing
+    values: Floats  # [genotyped samples], NaN for missing
     labels: tuple[str, ...] = ()  # if it holds labels, `values` are places in this list
 
     def label(self, value: float) -> str:
         return self.labels[int(value)] if self.labels else f"{value:.15g}"
 
-    def as_labelled(self) -> Variable:
+    def as_labelled(self) -> "Variable":
         """The variable with each of its numbers taken for a label."""
         if self.labels:
             return self
@@ -46,9 +43,9 @@ class Variable:
         return Variable(self.name, self.source, places, tuple(map(self.label, levels)))
 
 
-def decode(column: Column, missing_code: str | None, *, categories_hint: str = "") -> Variable:
+def decode(column: Column, missing_code: object, *, categories_hint: str = "") -> Variable:
     """Read a column as numbers or, if it has none, as labels. A mixture is a slip, and is refused."""
-    code = None if missing_code is None else missing_code.strip().lower()
+    code = None if missing_code is None else str(missing_code).strip().lower()
     values = _numbers(column)
     if column.cells.dtype == TEXT:
         is_word = _are_words(column, values, code)
@@ -68,11 +65,11 @@ def decode(column: Column, missing_code: str | None, *, categories_hint: str = "
     return Variable(column.name, column.source, values)
 
 
-def are_class_codes(levels: NDArray[np.float64]) -> bool:
+def are_class_codes(levels: Floats) -> bool:
     return len(levels) <= MAX_CODED_CLASSES and _are_whole(levels)
 
 
-def _are_whole(values: NDArray[np.float64]) -> bool:
+def _are_whole(values: Floats) -> bool:
     return bool((values == np.round(values)).all())
 
 
@@ -83,7 +80,7 @@ def refuse_if_empty(variable: Variable, remedy: str) -> None:
         )
 
 
-def _numbers(column: Column) -> NDArray[np.float64]:
+def _numbers(column: Column) -> Floats:
     if column.cells.dtype != TEXT:
         return column.cells.astype(np.float64)
     return np.fromiter(map(_to_float, column.cells), np.float64, len(column.cells))
@@ -104,15 +101,15 @@ def _missing_number(code: str | None) -> float:
     return _PLINK_MISSING if code is None else _to_float(code)
 
 
-def _are_words(column: Column, values: NDArray[np.float64], code: str | None) -> NDArray[np.bool_]:
+def _are_words(column: Column, values: Floats, code: str | None) -> Mask:
     """A mask of the cells that are neither numbers nor marks for missing."""
     marks = MISSING_WORDS | {code}
-    is_word: NDArray[np.bool_] = np.isnan(values)
+    is_word: Mask = np.isnan(values)
     is_word[is_word] = [cell.lower() not in marks for cell in column.cells[is_word]]
     return is_word
 
 
-def _refuse_garbled_numbers(column: Column, is_word: NDArray[np.bool_], has_numbers: bool, hint: str) -> None:
+def _refuse_garbled_numbers(column: Column, is_word: Mask, has_numbers: bool, hint: str) -> None:
     words = column.cells[is_word]
     if has_numbers or (all(map(_DRESSED_NUMBER.fullmatch, words)) and len(set(words)) > 2):
         sample = int(np.argmax(is_word))
@@ -122,7 +119,7 @@ def _refuse_garbled_numbers(column: Column, is_word: NDArray[np.bool_], has_numb
         )
 
 
-def _as_labels(column: Column, present: NDArray[np.bool_]) -> Variable:
+def _as_labels(column: Column, present: Mask) -> Variable:
     """Spellings of one label, such as North and north, go by the first of them in the alphabet."""
     cells = column.cells[present]
     spellings = sorted(set(cells))
@@ -139,7 +136,7 @@ def _label_key(label: str) -> str:
     return word.casefold() if len(word) > _LONGEST_CASED_CODE else word
 
 
-def _check_separators(column: Column, is_number: NDArray[np.bool_]) -> None:
+def _check_separators(column: Column, is_number: Mask) -> None:
     """Refuse a comma or a point that might separate thousands rather than decimals."""
     commas, points = (np.flatnonzero(is_number & (np.strings.find(column.cells, mark) >= 0)) for mark in ",.")
     foreign = points if column.comma_is_decimal else commas
@@ -154,9 +151,9 @@ def _check_separators(column: Column, is_number: NDArray[np.bool_]) -> None:
         )
 
 
-def _coded_as_missing(column: Column, values: NDArray[np.float64], code: str | None) -> NDArray[np.bool_]:
+def _coded_as_missing(column: Column, values: Floats, code: str | None) -> Mask:
     minus_nine = values == _PLINK_MISSING
-    missing: NDArray[np.bool_] = values == _missing_number(code)
+    missing: Mask = values == _missing_number(code)
     if code is None and minus_nine.any():
         neighbours = values[(values <= _PLINK_MISSING + 1) & ~minus_nine]
         if len(neighbours):

@@ -1,12 +1,10 @@
 """The bookkeeping of a chain of filters."""
 
-from __future__ import annotations
-
 import logging
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gpuscan.runtime.arrays import Integers, Mask
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.log import log
 
@@ -21,11 +19,11 @@ class Selection:
         self._source = source
         self._history = [f"{total} read"]
 
-    def drop(self, key: str, reason: str, unwanted: NDArray[np.bool_]) -> None:
+    def drop(self, key: str, reason: str, unwanted: Mask) -> None:
         """Apply a filter given as a mask over the whole source. Only its new victims are counted."""
         self.keep(key, reason, ~unwanted[self.index])
 
-    def keep(self, key: str, reason: str, wanted: NDArray[np.bool_], *, level: int = logging.INFO) -> None:
+    def keep(self, key: str, reason: str, wanted: Mask, *, level: int = logging.INFO) -> None:
         """Apply a filter given as a mask over those still in. `reason` describes the others."""
         count = len(wanted) - int(np.count_nonzero(wanted))
         name = f"{self._noun.lower()}_dropped_{key}"
@@ -42,7 +40,7 @@ class Selection:
                 "Check the input or relax the filters."
             )
 
-    def finish(self) -> NDArray[np.int64]:
+    def finish(self) -> Integers:
         """The ascending positions of those left."""
         self.counts[f"{self._noun.lower()}_left"] = len(self.index)
         log.info("%d %s are left.", len(self.index), self._noun)

@@ -1,67 +1,57 @@
-"""The trait of the analysed samples, typed and transformed."""
-
-from __future__ import annotations
+"""The trait of the analysed samples: its coding, its type and its transform."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from gpuscan.cohort.parse_values import Variable
-from gpuscan.options.inputs import InputOptions
+from gpuscan.cohort.columns import Column
+from gpuscan.cohort.parse_values import Variable, are_class_codes, decode, refuse_if_empty
+from gpuscan.options.shared import InputOptions
+from gpuscan.runtime.arrays import Floats, Integers, Mask
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.log import log
-from gpuscan.stats.regression.covariates import linear_residuals, logistic_probabilities
+from gpuscan.stats.combinations import MAX_GROUPS
+from gpuscan.stats.null_models import LinearModel, LogisticModel, NullModel
 
-MAX_CLASSES = 32
-_UNSET: Any = None
+_CASE_WORDS = frozenset({"case", "affected", "yes", "true"})
+_CONTROL_WORDS = frozenset({"control", "unaffected", "no", "false"})
 
 
 @dataclass(frozen=True, eq=False)
 class Trait:
-    """The values that are scanned, one for each analysed sample."""
+    """One value for each analysed sample."""
 
     name: str
     binary: bool
-    values: NDArray[np.float64]  # 0 or 1 when binary; else transformed, and less the covariates' fit
-    is_case: NDArray[np.bool_]  # a case, or above the raw trait's median
-    raw: NDArray[np.float64] = _UNSET  # before any transform; by default `values`
-    unadjusted: NDArray[np.float64] = _UNSET  # transformed, before covariates; by default `values`
-    expected: NDArray[np.float64] | None = None  # binary with covariates: the fitted probabilities
-    classes: NDArray[np.int64] = _UNSET  # IG's class, from 0; by default `is_case`
+    values: Floats  # transformed; 0 or 1 when binary
+    is_case: Mask  # for a quantitative trait, above the raw median
+    raw: Floats  # before any transform
     class_labels: tuple[str, ...] = ()  # only for a categorical trait, whose `values` are its classes
-
-    def __post_init__(self) -> None:
-        defaults = {"raw": self.values, "unadjusted": self.values, "classes": self.is_case.astype(np.int64)}
-        for name, default in defaults.items():
-            if getattr(self, name) is _UNSET:
-                object.__setattr__(self, name, default)
 
     @property
     def categorical(self) -> bool:
         """Whether the trait has more than two unordered classes, so that only `classes` has a meaning."""
         return bool(self.class_labels)
 
-    def take(self, samples: NDArray[np.int64]) -> Trait:
-        """The trait of some samples, or of all in another order. Nothing is refitted."""
-        arrays: dict[str, Any] = {
-            name: array[samples] for name, array in vars(self).items() if isinstance(array, np.ndarray)
-        }
-        return replace(self, **arrays)
+    @property
+    def classes(self) -> Integers:
+        """IG's class, from 0."""
+        return (self.values if self.categorical else self.is_case).astype(np.int64)
 
-    def adjusted(self, covariates: NDArray[np.float64]) -> Trait:
-        """The trait adjusted for covariates[samples, c], in place of any earlier adjustment."""
-        if not covariates.shape[1]:
-            return replace(self, values=self.unadjusted, expected=None)
-        if self.binary:
-            return replace(self, expected=logistic_probabilities(self.unadjusted, covariates))
-        return replace(self, values=linear_residuals(self.unadjusted, covariates))
+    def take(self, samples: Integers) -> Self:
+        return replace(
+            self, values=self.values[samples], is_case=self.is_case[samples], raw=self.raw[samples]
+        )
+
+    def null_model(self, covariates: Floats) -> NullModel:
+        """The model of this trait on covariates[samples, c]."""
+        return (LogisticModel if self.binary else LinearModel)(self.values, self.is_case, covariates)
 
 
 def prepare_trait(
-    raw: Variable, sample_index: NDArray[np.int64], options: InputOptions, default_transform: str
+    raw: Variable, sample_index: Integers, options: InputOptions, default_transform: str
 ) -> Trait:
     values = raw.values[sample_index]
     levels = np.unique(values)
@@ -88,23 +78,23 @@ def prepare_trait(
         return _categorical_trait(raw, values, levels)
 
     median = float(np.median(values))
-    upper = values > median
-    if not upper.any():
+    above = values > median
+    if not above.any():
         cause = f"{subject} has no value above its median, {median:g}"
         if options.transform == "median":
             raise InputError(f"{cause}, so --transform median makes no cases. Code the two groups yourself.")
         log.warning("%s, so every IG will be 0.", cause)
     if options.transform == "median":
         return replace(
-            _binary_trait(raw.name, upper, f"above the median, {median:g}", "the rest"), raw=values
+            _binary_trait(raw.name, above, f"above the median, {median:g}", "the rest"), raw=values
         )
     transform = options.transform or default_transform
     log.info("Trait %s is quantitative, from %g to %g; transform: %s.", raw.name, *levels[[0, -1]], transform)
     transformed = rank_normalise(values, options.seed) if transform == "rint" else values
-    return Trait(raw.name, False, transformed, upper, raw=values)
+    return Trait(raw.name, False, transformed, above, raw=values)
 
 
-def rank_normalise(values: NDArray[np.float64], seed: int) -> NDArray[np.float64]:
+def rank_normalise(values: Floats, seed: int) -> Floats:
     """Normal scores, with ties broken at random: average ranks would leave a spike that fakes hits."""
     n = len(values)
     order = np.argsort(values)
@@ -115,23 +105,101 @@ def rank_normalise(values: NDArray[np.float64], seed: int) -> NDArray[np.float64
     return scores
 
 
-def _categorical_trait(raw: Variable, values: NDArray[np.float64], levels: NDArray[np.float64]) -> Trait:
-    if len(levels) > MAX_CLASSES:
+def _categorical_trait(raw: Variable, values: Floats, levels: Floats) -> Trait:
+    if len(levels) > MAX_GROUPS:
         raise InputError(
             f"{raw.source}: {raw.name} has {len(levels)} different values, and a categorical trait may have "
-            f"{MAX_CLASSES}. Merge classes, or analyse it as a quantitative trait."
+            f"{MAX_GROUPS}. Merge classes, or analyse it as a quantitative trait."
         )
     classes, labels = np.searchsorted(levels, values), tuple(map(raw.label, levels))
     sizes = (f"{label} ({size})" for label, size in zip(labels, np.bincount(classes), strict=True))
     log.info("Trait %s has %d classes: %s.", raw.name, len(labels), ", ".join(sizes))
-    return Trait(
-        raw.name, False, classes.astype(np.float64), classes > 0, classes=classes, class_labels=labels
-    )
+    numbers = classes.astype(np.float64)
+    return Trait(raw.name, False, numbers, classes > 0, numbers, labels)
 
 
-def _binary_trait(name: str, cases: NDArray[np.bool_], case_label: str, control_label: str) -> Trait:
+def _binary_trait(name: str, cases: Mask, case_label: str, control_label: str) -> Trait:
     log.info(
         "Trait %s is binary: %d cases (%s) and %d controls (%s).",
         *(name, cases.sum(), case_label, (~cases).sum(), control_label),
     )
-    return Trait(name, True, cases.astype(np.float64), cases)
+    numbers = cases.astype(np.float64)
+    return Trait(name, True, numbers, cases, numbers)
+
+
+def decode_trait(column: Column, options: InputOptions, *, classes_allowed: bool) -> Variable:
+    """Of two values, the higher marks the cases. A trait of more classes comes back with labels."""
+    declared = options.trait_type == "categorical"
+    if declared and not classes_allowed:
+        raise InputError("Only igent takes --trait-type categorical. Leave it out, or code two groups.")
+    trait = decode(replace(column, categorical=declared), options.missing_code)
+    if trait.labels:
+        if options.trait_type == "quantitative":
+            raise InputError(
+                f"{trait.source}: {trait.name} holds words. Leave out --trait-type quantitative."
+            )
+        trait = _with_cases_last(trait)
+        if len(trait.labels) > 2 and not declared:
+            _check_classes(trait, column, classes_allowed)
+        return trait
+
+    levels = np.unique(trait.values[~np.isnan(trait.values)])
+    may_be_classes = classes_allowed and options.trait_type is None and options.transform in (None, "none")
+    may_be_classes &= not column.in_fam and len(levels) > 2 and are_class_codes(levels)
+    if declared or (may_be_classes and (column.in_genotype_table or levels.tolist() != [0, 1, 2])):
+        trait = trait.as_labelled()
+    elif _zero_means_missing(column, levels, options.trait_type, classes_allowed):
+        log.info("%s is coded 0/1/2: 0 is taken as missing.", column.name)
+        trait.values[trait.values == 0] = np.nan
+    refuse_if_empty(trait, "Give a trait table with --pheno." if column.in_fam else "Choose another trait.")
+    return trait
+
+
+def _with_cases_last(trait: Variable) -> Variable:
+    """The labels in lower case, which may merge some, with the controls' first and the cases' last."""
+    lower = [label.lower() for label in trait.labels]
+    words = sorted(set(lower), key=lambda word: (word in _CASE_WORDS, word not in _CONTROL_WORDS, word))
+    places = {word: place for place, word in enumerate(words)}
+    present = ~np.isnan(trait.values)
+    trait.values[present] = np.array([places[word] for word in lower])[trait.values[present].astype(np.int64)]
+    return replace(trait, labels=tuple(words))
+
+
+def _check_classes(trait: Variable, column: Column, classes_allowed: bool) -> None:
+    """A word that a single sample has is more likely a slip than a class."""
+    sizes = np.bincount(trait.values[~np.isnan(trait.values)].astype(np.int64))
+    if classes_allowed and sizes.min() > 1:
+        return
+    known = _CASE_WORDS | _CONTROL_WORDS
+    oddest = min(range(len(sizes)), key=lambda place: (sizes[place], trait.labels[place] in known))
+    sample = int(np.argmax(trait.values == oddest))
+    remedy = (
+        "No other sample has it. Correct it, or give --trait-type categorical if it is a class."
+        if classes_allowed
+        else "A trait needs plain numbers or two labels, such as case and control; only igent takes more."
+    )
+    raise InputError(
+        f"{column.place(sample)}: {column.cells[sample]!r} is one of {len(sizes)} different texts in "
+        f"{column.name}. {remedy}"
+    )
+
+
+def _zero_means_missing(
+    column: Column, levels: Floats, trait_type: str | None, classes_allowed: bool
+) -> bool:
+    """PLINK codes missing, control and case as 0, 1 and 2, which could as well be counts."""
+    if trait_type == "quantitative" or len(levels) > 3:
+        return False
+    # Taken by the letter of the format, a .fam of 0 and 1 would be constant; its writer means 1 = case.
+    if column.in_fam and levels.tolist() in ([0], [0, 2]):
+        return True
+    if levels.tolist() != [0, 1, 2]:
+        return False
+    if trait_type is None and not column.in_fam:
+        classes = "--trait-type categorical" if classes_allowed else "run igent"
+        raise InputError(
+            f"{column.source}: {column.name} has the values 0, 1 and 2. Give --trait-type binary if they "
+            "mean missing, control and case, --trait-type quantitative if they are measurements, "
+            f"or {classes} if they are three classes."
+        )
+    return True

@@ -1,39 +1,39 @@
 """The SNP filters: first by name and place, then by the analysed samples' calls."""
 
-from __future__ import annotations
-
-import os
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpuscan.cohort.chromosomes import Chromosomes
-from gpuscan.cohort.counting import count_genotypes
 from gpuscan.cohort.selection import Selection
 from gpuscan.io.genotypes import Genotypes
 from gpuscan.io.tables.samples import read_words
 from gpuscan.io.tables.text import TEXT
-from gpuscan.options.inputs import InputOptions
+from gpuscan.options.declaration import StrPath
+from gpuscan.options.shared import InputOptions
+from gpuscan.runtime.arrays import Floats, Integers, Mask, pieces
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.log import log
-from gpuscan.stats.calls import HET, HOM_A1, HOM_A2, MISSING
-from gpuscan.stats.hardy_weinberg import hardy_weinberg_p
+from gpuscan.runtime.threads import thread_map
+from gpuscan.stats.calls import HET, HOM_A1, HOM_A2, MISSING, chosen_calls, packed_width
+from gpuscan.stats.cell_sums import count_codes
+from gpuscan.stats.marginal import frequencies, hardy_weinberg_p
+
+_CHUNK_BYTES = 8 << 20
 
 
 def select_variants(
     selection: Selection,
     genotypes: Genotypes,
-    sample_index: NDArray[np.int64],
-    hwe_samples: NDArray[np.int64],
+    sample_index: Integers,
+    hwe_samples: Integers,
     options: InputOptions,
     threads: int,
-) -> NDArray[np.int64]:
+) -> Integers:
     """Apply every SNP filter to `selection`, and return the genotype counts of the SNPs left."""
     _filter_by_description(selection, genotypes, options)
     counts = count_genotypes(genotypes, selection.index, sample_index, threads)
-    hom1, het, hom2 = counts[:, HOM_A1], counts[:, HET], counts[:, HOM_A2]
-    has_hom1, has_het, has_hom2 = hom1 > 0, het > 0, hom2 > 0
+    has_hom1, has_het, has_hom2 = (counts[:, code] > 0 for code in (HOM_A1, HET, HOM_A2))
     varies = (has_hom1 & has_hom2) | (has_het & (has_hom1 | has_hom2))
     selection.drop("constant", "that are constant or all missing", ~varies)
     if options.geno is not None:
@@ -43,12 +43,11 @@ def select_variants(
         p = _hardy_weinberg(genotypes, selection.index, hwe_samples, options.autosomes, threads)
         selection.drop("hwe", f"under --hwe {options.hwe:g}", p < options.hwe)
     if options.maf is not None:
-        frequency = (2 * np.minimum(hom1, hom2) + het) / np.maximum(2 * (hom1 + het + hom2), 1)
-        selection.drop("maf", f"under --maf {options.maf:g}", frequency < options.maf)
+        selection.drop("maf", f"under --maf {options.maf:g}", frequencies(counts)[2] < options.maf)
     return counts if len(selection.index) == len(counts) else counts.take(selection.index, axis=0)
 
 
-def find_variants(ids: Iterable[str], genotypes: Genotypes, kept: NDArray[np.int64]) -> NDArray[np.int64]:
+def find_variants(ids: Iterable[str], genotypes: Genotypes, kept: Integers) -> Integers:
     """The position among the `kept` rows of each SNP ID, which must name exactly one of them."""
     wanted = [ids] if isinstance(ids, str) else list(map(str, ids))
     all_ids, source = genotypes.variants["SNP"], genotypes.variant_source
@@ -77,7 +76,7 @@ def _filter_by_description(selection: Selection, genotypes: Genotypes, options: 
             "negative_position", "with a negative position", genotypes.variants["POS"].to_numpy() < 0
         )
     if options.chr is not None:
-        listed = Chromosomes(genotypes, options.autosomes).listed(options.chr)
+        listed = Chromosomes(genotypes, options.autosomes).listed(str(options.chr))
         selection.drop("chr", "outside --chr", ~listed)
     elif genotypes.has_positions:
         # Males' calls there are coded 0 or 2, which would turn a sex difference into an interaction.
@@ -91,7 +90,7 @@ def _filter_by_description(selection: Selection, genotypes: Genotypes, options: 
         selection.drop("exclude", "in --exclude", listed_variants(options.exclude, genotypes))
 
 
-def listed_variants(path: str | os.PathLike[str], genotypes: Genotypes) -> NDArray[np.bool_]:
+def listed_variants(path: StrPath, genotypes: Genotypes) -> Mask:
     """A mask of the source's variants that an ID list names."""
     ids = genotypes.variants["SNP"].astype(str)
     known = set(ids.tolist())
@@ -107,8 +106,8 @@ def listed_variants(path: str | os.PathLike[str], genotypes: Genotypes) -> NDArr
 
 
 def _hardy_weinberg(
-    genotypes: Genotypes, rows: NDArray[np.int64], samples: NDArray[np.int64], autosomes: int, threads: int
-) -> NDArray[np.float64]:
+    genotypes: Genotypes, rows: Integers, samples: Integers, autosomes: int, threads: int
+) -> Floats:
     """A p-value for each of the source's variants, from diploid calls only; 1 where none is tested."""
     counts = count_genotypes(genotypes, rows, samples, threads)
     if genotypes.has_positions:
@@ -119,3 +118,15 @@ def _hardy_weinberg(
             male = np.isin(genotypes.sample_columns["SEX"], np.array(["1", "M", "m"], TEXT))
             counts[x_rows] = count_genotypes(genotypes, x_rows, samples[~male[samples]], threads)[x_rows]
     return hardy_weinberg_p(counts)
+
+
+def count_genotypes(genotypes: Genotypes, rows: Integers, sample_index: Integers, threads: int) -> Integers:
+    """Counts[source variants, 4] by .bed code among the samples; zero outside the ascending `rows`."""
+    mask = chosen_calls(sample_index, genotypes.n_samples)
+    counts = np.zeros((genotypes.n_variants, 4), np.int64)
+
+    def count_chunk(chunk: Integers) -> None:
+        count_codes(genotypes.read(chunk), mask, len(sample_index), chunk, counts)
+
+    thread_map(count_chunk, pieces(rows, _CHUNK_BYTES // packed_width(genotypes.n_samples)), threads)
+    return counts

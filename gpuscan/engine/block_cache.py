@@ -1,6 +1,4 @@
-"""A job as one process holds it: its tool, and as many of its blocks as there is room for."""
-
-from __future__ import annotations
+"""A job as one process holds it: its counter, and as many of its blocks as there is room for."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -8,9 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpuscan.engine.job import Cutoffs, Job, Plan, TaskResult
+from gpuscan.engine.job import Cutoffs, Job, PartialResult, Plan, TaskResult
 from gpuscan.engine.memory import MemoryBudget
-from gpuscan.engine.reducers import Ranking
 from gpuscan.engine.task_queue import Batch
 
 
@@ -24,10 +21,12 @@ class _Slot:
 class BlockCache:
     """Runs batches from any thread. When it is full, it drops the block that is needed last."""
 
-    def __init__(self, job: Job[Any], tool: Any, plan: Plan, budget: MemoryBudget, block_size: int) -> None:
-        self._job, self._tool, self._plan, self._budget, self._block_size = (
+    def __init__(
+        self, job: Job[Any], counter: Any, plan: Plan, budget: MemoryBudget, block_size: int
+    ) -> None:
+        self._job, self._counter, self._plan, self._budget, self._block_size = (
             job,
-            tool,
+            counter,
             plan,
             budget,
             block_size,
@@ -41,19 +40,16 @@ class BlockCache:
     def run(self, batch: Batch) -> TaskResult:
         if len(batch.numbers) == 1:
             return self._run_one(batch.numbers[0], batch.cutoffs)
-        lists, refined, cutoffs = self._job.rankings(), 0, batch.cutoffs
+        found = PartialResult(self._job.reducers(), batch.cutoffs)
         for number in batch.numbers:
-            found = self._run_one(number, cutoffs)
-            lists, refined = tuple(map(Ranking.with_hits, lists, found.lists)), refined + found.refined
-            self._job.check(lists)
-            cutoffs = tuple(map(max, cutoffs, (ranking.key_at(ranking.limit) for ranking in lists)))
-        return TaskResult(tuple(ranking.settled().rows for ranking in lists), refined)
+            found.add(*self._run_one(number, found.cutoffs))
+        return found.result()
 
     def load_ahead(self, number: int) -> None:
         """Read and copy a coming task's blocks while the other threads have work, if there is room."""
         if self._lookahead and number < len(self._plan.tasks):
             coming = [block for block in self._plan.tasks[number].blocks if block not in self._slots]
-            with self._held(coming, number - self._lookahead):
+            with self._loaded(coming, number - self._lookahead):
                 pass
 
     def clear(self) -> None:
@@ -64,8 +60,8 @@ class BlockCache:
         task = self._plan.pilots[number] if number < 0 else self._plan.tasks[number]
         if number >= 0:
             self.load_ahead(number + self._lookahead)
-        with self._held(task.blocks, number) as blocks:
-            found = self._job.run(self._tool, task, blocks, cutoffs)
+        with self._loaded(task.blocks, number) as blocks:
+            found = self._job.run(self._counter, task, blocks, cutoffs)
         if number < 0:
             with self._freed:
                 for block in task.blocks:
@@ -73,7 +69,7 @@ class BlockCache:
         return found
 
     @contextmanager
-    def _held(self, numbers: Sequence[int], task: int) -> Iterator[list[Any]]:
+    def _loaded(self, numbers: Sequence[int], task: int) -> Iterator[list[Any]]:
         if not numbers:
             yield []
             return
@@ -88,7 +84,7 @@ class BlockCache:
                 with slot.lock:
                     if slot.block is None:
                         with self._loaders:
-                            slot.block = self._job.load(self._tool, self._plan.blocks[number])
+                            slot.block = self._job.load(self._counter, self._plan.blocks[number])
                 blocks.append(slot.block)
             yield blocks
         finally:

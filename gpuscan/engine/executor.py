@@ -1,11 +1,14 @@
-"""What the runner asks of whoever runs the tasks: this process's threads, or a cluster's workers."""
+"""What runs a job's tasks: this process's threads, or a cluster's workers."""
 
-from __future__ import annotations
-
+import threading
 from typing import Any, Protocol
 
+import dask.threaded
+
+from gpuscan.backends.base import Backend
+from gpuscan.engine.block_cache import BlockCache
 from gpuscan.engine.job import Job
-from gpuscan.engine.memory import MemoryBudget
+from gpuscan.engine.memory import MemoryBudget, memory_budget
 from gpuscan.engine.task_queue import TaskQueue
 
 
@@ -14,10 +17,54 @@ class Executor(Protocol):
     device: str
 
     def open(self, job: Job[Any]) -> tuple[MemoryBudget, int]:
-        """Get ready for a job. Return the tightest room of any process, and the number of processes."""
+        """Get ready for a job. Return the tightest budget of any process, and the number of processes."""
 
     def work_through(self, queue: TaskQueue) -> None:
-        """Run the tasks of the job that was opened last, until its lists are final."""
+        """Run the tasks of the job that was opened last, until its reducers are final."""
 
     def release(self) -> None:
         """Free the memory of the job that was opened last."""
+
+
+class ThreadExecutor:
+    """An `Executor`. Each thread is one long dask task that takes the job's tasks as it gets free."""
+
+    def __init__(self, backend: Backend, threads: int) -> None:
+        self.backend_name, self.device = backend.name, backend.device
+        self._backend, self._threads = backend, threads
+        self._counter: Any = None
+
+    def open(self, job: Job[Any]) -> tuple[MemoryBudget, int]:
+        self._counter = job.open(self._backend)
+        self._budget = memory_budget(job, self._counter, self._threads)
+        return self._budget, 1
+
+    def work_through(self, queue: TaskQueue) -> None:
+        budget = self._budget.fitted(queue.partition.block_size)
+        threads = min(budget.threads, queue.left)
+        cache = BlockCache(queue.job, self._counter, queue.plan, budget, queue.partition.block_size)
+        piloting = threading.Lock()
+
+        def work(number: int) -> None:
+            # One thread packs the first blocks beside the pilots; more would slow them down.
+            for task in range(threads if number == 1 and queue.plan.pilots and not queue.done else 0):
+                cache.load_ahead(task)
+            with piloting:
+                while pilot := queue.take_pilot():
+                    queue.fold(pilot, cache.run(pilot))
+            while batch := queue.take():
+                queue.fold(batch, cache.run(batch))
+
+        try:
+            while not queue.finished():
+                if threads <= 1:
+                    work(0)
+                else:
+                    graph = {("work", number): (work, number) for number in range(threads)}
+                    dask.threaded.get(graph, list(graph), num_workers=threads)
+        finally:
+            queue.stopped = True
+            cache.clear()
+
+    def release(self) -> None:
+        self._counter = None

@@ -1,31 +1,25 @@
-"""What the runner asks of a search: pure tasks over blocks of variants, whose results fold into rankings."""
-
-from __future__ import annotations
+"""What the runner asks of a search: pure tasks over blocks of variants, whose outputs go to reducers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from gpuscan.backends.base import Backend
-    from gpuscan.engine.reducers import Ranking
-    from gpuscan.runtime.arrays import Rows
+from gpuscan.backends.base import Backend
+from gpuscan.engine.reducers import Reducer
+from gpuscan.runtime.arrays import Integers
 
-Tool = TypeVar("Tool")
+Counting = TypeVar("Counting")
 
-Cutoffs = tuple[float, ...]
-"""For each ranking, the sort key under which a row is of no interest."""
+Cutoffs = Sequence[float]
+"""For each reducer, the sort key under which a row is of no interest."""
 
 Share = tuple[int, int]
 """Part K of N, counting from 1."""
 WHOLE: Share = (1, 1)
-
-_COPIES_OF_ROWS = 6
-"""While a list is sorted, merged and saved."""
 
 
 class Task(NamedTuple):
@@ -43,7 +37,7 @@ class Task(NamedTuple):
 class Plan:
     """A job cut into tasks. Neighbouring tasks should share blocks."""
 
-    blocks: Sequence[NDArray[np.int64]]
+    blocks: Sequence[Integers]
     """Each block's variants, as ascending positions in the cohort."""
     tasks: Sequence[Task]
     pilots: Sequence[Task] = ()
@@ -51,7 +45,7 @@ class Plan:
     work: int | None = None
     """The sum over the tasks, if it is known without visiting them."""
     is_share: bool = False
-    """Whether the tasks are only the cut's share, drawn so that the shares add up however each is cut."""
+    """Whether the tasks are only the partition's share, drawn so that shares add up however each is cut."""
 
     def total_work(self) -> int:
         return sum(task.work for task in self.tasks) if self.work is None else self.work
@@ -62,7 +56,7 @@ class Partition(NamedTuple):
 
     block_size: int
     """The most variants in a block."""
-    lanes: int
+    threads: int
     """How many threads in all the tasks should keep busy; 0 if the user chose the block size."""
     resident: int | None = None
     """How many variants can stay in memory while the others stream past; None if all can."""
@@ -80,7 +74,7 @@ def share_of(works: NDArray[Any], share: Share) -> range:
 
 @dataclass(frozen=True)
 class Requirements:
-    """What a job's tool takes, on the machine where it was opened."""
+    """What a job's counter takes, on the machine where it was opened."""
 
     block_size: int
     """The variants in a block that suit it."""
@@ -99,60 +93,97 @@ class Requirements:
 
 
 class TaskResult(NamedTuple):
-    """The result of a task, or of a whole job."""
+    """The result of a task, of a few, or of a whole job."""
 
-    lists: tuple[Rows, ...]
-    """The rows for each ranking. A job's are best first; a task's are in any order."""
+    outputs: tuple[Any, ...]
+    """One for each reducer."""
     refined: int = 0
     """How many candidates passed a screen and were scored exactly."""
 
 
-class Job(ABC, Generic[Tool]):
+class PartialResult:
+    """What one thread has found so far, and the cutoffs that this has raised."""
+
+    def __init__(self, reducers: Sequence[Reducer], cutoffs: Cutoffs) -> None:
+        self._reducers = [reducer.partial(cutoff) for reducer, cutoff in zip(reducers, cutoffs, strict=True)]
+        self.cutoffs, self._refined = [reducer.cutoff() for reducer in self._reducers], 0
+
+    def add(self, outputs: Sequence[Any], refined: int) -> None:
+        self._refined += refined
+        for at, output in enumerate(outputs):
+            if len(output):
+                self._reducers[at] = self._reducers[at].add(output)
+                self.cutoffs[at] = self._reducers[at].cutoff()
+
+    def result(self) -> TaskResult:
+        return TaskResult(tuple(reducer.result() for reducer in self._reducers), self._refined)
+
+
+class Job(ABC, Generic[Counting]):
     """A search. A subclass is a frozen dataclass whose fields decide its result.
 
-    The fields (cohorts, dataclasses, arrays, containers and plain values) are pickled for workers and
-    digested for checkpoints and shards; one declared with `compare=False` is left out of the digest.
-    A row must have the same bits whichever task makes it, however the job is cut.
+    It is pickled for workers. A row must have the same bits whichever task makes it, however the job is cut.
     """
 
     title = "Search"
-    """Names its progress bar and its stage in the record."""
+    """Names its progress bar."""
     unit = "combinations"
     screens = False
     """Whether higher cutoffs save work. If so, tasks get forecasts, and run again if those prove too high."""
 
-    @abstractmethod
-    def rankings(self) -> tuple[Ranking, ...]:
-        """The empty lists that the tasks fill."""
+    @property
+    def stage(self) -> str:
+        """Its key among the times in the record."""
+        return self.title.lower()
 
     @abstractmethod
-    def open(self, backend: Backend) -> Tool:
+    def reducers(self) -> tuple[Reducer, ...]:
+        """The empty reducers that the tasks fill."""
+
+    @abstractmethod
+    def identity(self) -> tuple[Any, ...]:
+        """Plain values and arrays that tell it from any other job of a run with the same options and data.
+
+        Checkpoints and shards store their digest, so no machine or later version may change them.
+        """
+
+    @abstractmethod
+    def open(self, backend: Backend) -> Counting:
         """Make what all tasks share, such as a counter: once in each process. It is never pickled."""
 
     @abstractmethod
-    def needs(self, tool: Tool) -> Requirements:
-        """The memory that the tool takes, and its speed."""
+    def requirements(self, counter: Counting) -> Requirements:
+        """The memory that the counter takes, and its speed."""
 
     @abstractmethod
-    def plan(self, cut: Partition) -> Plan:
-        """Cut the job into tasks, always in the same way for the same cut."""
+    def plan(self, partition: Partition) -> Plan:
+        """Cut the job into tasks, always in the same way for the same partition."""
+
+    def load(self, counter: Counting, variants: Integers) -> Any:
+        """Read and pack one block, if the plan has any. It is kept while there is room."""
+        raise NotImplementedError
 
     @abstractmethod
-    def load(self, tool: Tool, variants: NDArray[np.int64]) -> Any:
-        """Read and pack one block. It is kept while there is room."""
-
-    @abstractmethod
-    def run(self, tool: Tool, task: Task, blocks: Sequence[Any], cutoffs: Cutoffs) -> TaskResult:
-        """For each ranking, at least the task's best `limit` rows of those at or above the cutoff.
+    def run(self, counter: Counting, task: Task, blocks: Sequence[Any], cutoffs: Cutoffs) -> TaskResult:
+        """For each `TopK`, at least the task's best `limit` rows of those at or above the cutoff.
 
         It is called from several threads at once, and perhaps more than once for a task.
         """
 
-    def list_bytes(self) -> int:
-        """The memory to keep free for the lists."""
-        return _COPIES_OF_ROWS * sum(
-            min(each.limit or 0, 2**20) * each.rows.itemsize for each in self.rankings()
-        )
 
-    def check(self, lists: tuple[Ranking, ...]) -> None:
-        """Raise if the lists have outgrown the room for them."""
+Series = Sequence[Job[Any]]
+"""Jobs of one kind and size, such as permutations. They get one progress bar."""
+
+
+@dataclass(frozen=True)
+class Repeats(Sequence[Job[Any]]):
+    """A series whose jobs are made on demand, since they may be too many to keep."""
+
+    make: Callable[[int], Job[Any]]
+    length: int
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.make(range(self.length)[index])

@@ -1,12 +1,10 @@
 """Block sizes, threads and how many blocks to keep, from the memory that there is."""
 
-from __future__ import annotations
+from typing import Any, NamedTuple, Self
 
-from typing import NamedTuple
-
-from gpuscan.engine.job import Partition, Requirements
+from gpuscan.engine.job import Job, Partition, Requirements
 from gpuscan.runtime.errors import InputError
-from gpuscan.runtime.resources import format_bytes, used_memory
+from gpuscan.runtime.resources import format_bytes, free_memory, used_memory
 
 RESERVE = 48 * 10**6
 """For candidates, their tables, and what allocators hold on to."""
@@ -61,7 +59,7 @@ class MemoryBudget(NamedTuple):
             blocks + (self.threads if self.threads > 1 and blocks else 0), 1
         )
 
-    def fitted(self, block_size: int) -> MemoryBudget:
+    def fitted(self, block_size: int) -> Self:
         """With as many of the threads as there is memory for."""
         for threads in range(self.threads, 0, -1):
             if (budget := self._replace(threads=threads)).holds(block_size):
@@ -79,14 +77,18 @@ class MemoryBudget(NamedTuple):
         )
 
 
-def memory_budget(needs: Requirements, threads: int, host_bytes: int) -> MemoryBudget:
-    return MemoryBudget(
-        needs, min(threads, needs.max_threads or threads), host_bytes, used_memory() + host_bytes
-    )
+def reducer_bytes(job: Job[Any]) -> int:
+    return sum(reducer.memory() for reducer in job.reducers())
 
 
-def choose_partition(budget: MemoryBudget, lanes: int, block_size: int | None) -> Partition:
-    """The tool's own block size, or less if memory is short, unless the user gave one."""
+def memory_budget(job: Job[Any], counter: Any, threads: int) -> MemoryBudget:
+    """What this process has left now that the job's counter is open."""
+    needs, free = job.requirements(counter), free_memory() - reducer_bytes(job)
+    return MemoryBudget(needs, min(threads, needs.max_threads or threads), free, used_memory() + free)
+
+
+def choose_partition(budget: MemoryBudget, threads_in_all: int, block_size: int | None) -> Partition:
+    """The counter's own block size, or less if memory is short, unless the user gave one."""
     size = block_size or budget.needs.block_size
     if not block_size:
         while size >= 2 * _TILE and budget.capacity(size) < _ROOMY + 2 * budget.threads:
@@ -97,4 +99,4 @@ def choose_partition(budget: MemoryBudget, lanes: int, block_size: int | None) -
     # The other blocks pass through: one for one thread, and more as more threads work side by side.
     capacity = budget.capacity(size)
     passing = 1 + (budget.threads > 1) + 2 * (budget.threads - 1) // capacity
-    return Partition(size, 0 if block_size else lanes, size * max(capacity - passing, 1))
+    return Partition(size, 0 if block_size else threads_in_all, size * max(capacity - passing, 1))

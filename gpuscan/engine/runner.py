@@ -1,72 +1,47 @@
-"""Runs a command's jobs, in whichever way its options ask."""
-
-from __future__ import annotations
+"""Runs jobs, or one share of each, with a progress bar and a checkpoint; or estimates what that takes."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuscan.engine.executor import Executor
-from gpuscan.engine.job import WHOLE, Job, Partition, Plan, Share, TaskResult, share_of
-from gpuscan.engine.memory import choose_partition
+from gpuscan.engine.job import WHOLE, Job, Partition, Plan, Series, Share, TaskResult, share_of
+from gpuscan.engine.memory import RESERVE, choose_partition, reducer_bytes
+from gpuscan.engine.store.checkpoint import Checkpoint
 from gpuscan.engine.task_queue import JobState, TaskQueue
-from gpuscan.runtime.log import log
-from gpuscan.runtime.progress import Stopwatch, progress_bar
+from gpuscan.runtime.log import Stopwatch, log, progress_bar
+from gpuscan.runtime.resources import format_bytes, used_memory
 
-if TYPE_CHECKING:
-    from gpuscan.engine.store.checkpoint import Checkpoint
-
-
-_LANES_PER_SHARE = 32
+_THREADS_PER_SHARE = 32
 _PANEL = 8
-
-
-class Ended(Exception):
-    """The command has done all that it was asked to, short of its results."""
 
 
 @dataclass
 class Runner:
-    """A command must run the same jobs in the same order whenever its inputs and options are the same."""
-
-    executor: Executor
+    executor_for: Callable[[Series, Share], Executor]
+    """Asked before each series of jobs."""
     block_size: int | None = None
     progress: bool | None = False
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
     checkpoint: Checkpoint | None = None
-    choose_executor: Callable[[Sequence[Job[Any]], Share], Executor] | None = None
-    """Asked before each series of jobs."""
-
-    def run_shared(self, *series: Sequence[Job[Any]]) -> list[list[TaskResult]]:
-        """Run a command's main searches, all in one call and before any other job.
-
-        None may depend on another's result. Each series holds jobs of one kind and size, such as
-        permutations; it gets one progress bar, and may make its jobs on demand. Under --parallel and
-        --dry-run the command ends here. Under `merge` the results come from the shards.
-        """
-        return [self.run_series(jobs) for jobs in series]
 
     def run(self, job: Job[Any]) -> TaskResult:
-        """Run a job that depends on earlier results. It is never cut into shards: `merge` runs it."""
-        return self.run_series([job])[0]
+        return self.run_series([job])[0].result()
 
-    def run_series(self, jobs: Sequence[Job[Any]]) -> list[TaskResult]:
-        """`run` for jobs of one kind and size, under one progress bar."""
-        return [state.found() for state in self._run(jobs, WHOLE)]
-
-    def _run(self, jobs: Sequence[Job[Any]], share: Share) -> list[JobState]:
+    def run_series(self, jobs: Series, share: Share = WHOLE) -> list[JobState]:
         states: list[JobState] = []
         advance = None
-        if self.choose_executor and len(jobs):
-            self.executor = self.choose_executor(jobs, share)
+        if not jobs:
+            return states
+        self._executor = self.executor_for(jobs, share)
         with ExitStack() as stack:
-            stack.callback(self.executor.release)
+            stack.callback(self._executor.release)
             for job in jobs:
                 if not states:
-                    stack.enter_context(self.stopwatch.stage(job.title.lower()))
+                    stack.enter_context(self.stopwatch.stage(job.stage))
                 state = self.checkpoint.recall(job) if self.checkpoint else None
                 if state is None or not state.finished:
                     queue = self._begin(job, share, state)
@@ -82,32 +57,93 @@ class Runner:
         return states
 
     def _begin(self, job: Job[Any], share: Share, state: JobState | None) -> TaskQueue:
-        budget, processes = self.executor.open(job)
+        budget, processes = self._executor.open(job)
         if state is None:
-            cut = choose_partition(budget, budget.threads * processes, self.block_size)._replace(share=share)
-            if share != WHOLE and not job.plan(cut).is_share:
+            partition = choose_partition(budget, budget.threads * processes, self.block_size)._replace(
+                share=share
+            )
+            if share != WHOLE and not job.plan(partition).is_share:
                 # Each shard must cut the same tasks, whatever its machine has.
-                cut = Partition(
-                    cut.block_size, cut.lanes and _LANES_PER_SHARE * share[1], _PANEL * cut.block_size, share
+                partition = Partition(
+                    partition.block_size,
+                    partition.threads and _THREADS_PER_SHARE * share[1],
+                    _PANEL * partition.block_size,
+                    share,
                 )
-            state = JobState(cut, job.rankings())
-        return TaskQueue(job, plan_share(job, state.cut), state)
+            state = JobState(partition, job.reducers())
+        return TaskQueue(job, plan_share(job, state.partition), state)
 
     def _complete(self, queue: TaskQueue) -> JobState:
         if self.checkpoint:
             self.checkpoint.watch(queue)
-        self.executor.work_through(queue)
+        self._executor.work_through(queue)
         state = queue.state()
         if self.checkpoint:
             self.checkpoint.finish(queue.job, state)
-        self.executor.release()
+        self._executor.release()
         return state
 
 
-def plan_share(job: Job[Any], cut: Partition) -> Plan:
-    """The job's plan, with only the tasks of the cut's share."""
-    plan = job.plan(cut)
-    if cut.share == WHOLE or plan.is_share:
+def plan_share(job: Job[Any], partition: Partition) -> Plan:
+    """The job's plan, with only the tasks of the partition's share."""
+    plan = job.plan(partition)
+    if partition.share == WHOLE or plan.is_share:
         return plan
-    span = share_of(np.fromiter((task.work for task in plan.tasks), np.float64), cut.share)
+    span = share_of(np.fromiter((task.work for task in plan.tasks), np.float64), partition.share)
     return replace(plan, tasks=[plan.tasks[number] for number in span], work=None)
+
+
+class Estimate(NamedTuple):
+    work: int
+    seconds: float | None
+    layout: str
+    """The blocks and the memory, for people."""
+
+
+def estimate(executor: Executor, jobs: Series, share: Share, block_size: int | None) -> Estimate:
+    """Judge a series of jobs by its first."""
+    job = jobs[0]
+    budget, processes = executor.open(job)
+    executor.release()
+    partition = choose_partition(budget, budget.threads * processes, block_size)._replace(share=share)
+    budget, plan = budget.fitted(partition.block_size), plan_share(job, partition)
+    needs, work = budget.needs, plan.total_work() * len(jobs)
+    # Threads that feed one GPU share its speed.
+    speed = needs.rate and needs.rate * processes * (budget.threads if needs.device_bytes is None else 1)
+
+    size = max(map(len, plan.blocks), default=0)
+    everything = sum(map(len, plan.blocks)) * needs.variant_bytes
+    resident = min(
+        everything, budget.capacity(partition.block_size) * partition.block_size * needs.variant_bytes
+    )
+    working = resident + budget.working_bytes(size)
+    host = used_memory() + RESERVE + reducer_bytes(job) + budget.reading_bytes(size)
+    if needs.device_bytes is None:
+        memory = f"{format_bytes(host + working)} of memory"
+    else:
+        memory = f"{format_bytes(host)} of memory and {format_bytes(working)} on the GPU"
+    layout = f"about {memory}{' for each worker' if processes > 1 else ''}"
+    if resident < everything:
+        layout += (
+            f", holding {format_bytes(resident)} of {format_bytes(everything)} of blocks as they stream past"
+        )
+    return Estimate(work, work / speed if speed else None, f"{len(plan.tasks) * len(jobs):,} tasks; {layout}")
+
+
+def format_seconds(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.1f} {unit}"
+    return f"{seconds:.0f} seconds" if seconds >= 2 else "a second or two at most"
+
+
+def describe_searches(runner: Runner, searches: Sequence[Series], share: Share) -> None:
+    """Log the size, memory and time of each."""
+    times = []
+    for jobs in filter(len, searches):
+        work, seconds, layout = estimate(runner.executor_for(jobs, share), jobs, share, runner.block_size)
+        log.info("%s: %s %s in %s.", jobs[0].title, f"{work:,}", jobs[0].unit, layout)
+        times.append(seconds)
+    known = [seconds for seconds in times if seconds is not None]
+    if len(known) == len(times):
+        log.info("Estimated time for these searches, from typical rates: %s.", format_seconds(sum(known)))

@@ -4,8 +4,6 @@ Early on the cutoffs are a forecast of the final ones, which spares refining pai
 out later. A task whose forecast proves too high is run again, so the lists never depend on it.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from math import sqrt
@@ -13,9 +11,8 @@ from operator import gt
 from typing import Any, NamedTuple
 
 from gpuscan.engine.job import Cutoffs, Job, Partition, Plan, TaskResult
-from gpuscan.engine.reducers import Ranking
+from gpuscan.engine.reducers import Reducer
 
-_SPARE_RANKS = 64
 _FORECAST_LIFE = 64
 """A forecast serves one new task for every so many before it, which keeps the forecasts few."""
 
@@ -31,8 +28,8 @@ class Forecast(NamedTuple):
 class JobState(NamedTuple):
     """A job part of the way, with all that is needed to carry on."""
 
-    cut: Partition
-    lists: tuple[Ranking, ...]
+    partition: Partition
+    reducers: tuple[Reducer, ...]
     refined: int = 0
     done: int = 0
     """The work that is folded in."""
@@ -44,8 +41,8 @@ class JobState(NamedTuple):
     """Those that the lists cannot yet vouch for."""
     finished: bool = False
 
-    def found(self) -> TaskResult:
-        return TaskResult(tuple(ranking.settled().rows for ranking in self.lists), self.refined)
+    def result(self) -> TaskResult:
+        return TaskResult(tuple(reducer.result() for reducer in self.reducers), self.refined)
 
 
 class Batch(NamedTuple):
@@ -59,12 +56,12 @@ class TaskQueue:
     """The state of a running job. Any thread may call it."""
 
     def __init__(self, job: Job[Any], plan: Plan, state: JobState) -> None:
-        self.job, self.plan, self.cut = job, plan, state.cut
+        self.job, self.plan, self.partition = job, plan, state.partition
         self.total, self.done = plan.total_work(), state.done
         self.advance: Callable[[int], None] = lambda work: None
         self.stopped = False
         self._lock = threading.Lock()
-        self._lists, self._refined, self._reached = state.lists, state.refined, state.reached
+        self._reducers, self._refined, self._reached = state.reducers, state.refined, state.reached
         self._returned, self._forecasts = list(state.missing), list(state.forecasts)
         self._out: set[int] = set()
         self._piloted = sum(task.work for task in plan.pilots)
@@ -102,9 +99,9 @@ class TaskQueue:
         """Add a batch's result."""
         work = sum(self.plan.tasks[number].work for number in batch.numbers if number >= 0)
         with self._lock:
-            lists = tuple(map(Ranking.with_hits, self._lists, found.lists))
-            self.job.check(lists)
-            self._lists = lists
+            self._reducers = tuple(
+                each.add(output) for each, output in zip(self._reducers, found.outputs, strict=True)
+            )
             self._refined += found.refined
             self._out.difference_update(batch.numbers)
             work = min(work, self.total - self.done)  # Tasks that run again count once.
@@ -121,7 +118,7 @@ class TaskQueue:
         """Whether the lists are final. Once all tasks are in, this calls back those in doubt."""
         with self._lock:
             if not (self.left or self._out):
-                self._lists = tuple(ranking.settled() for ranking in self._lists)
+                self._reducers = tuple(reducer.settled() for reducer in self._reducers)
                 self._returned = [
                     number for each in self._doubts() for number in range(each.start, each.stop)
                 ]
@@ -133,11 +130,18 @@ class TaskQueue:
             missing, doubts = tuple(sorted(self._out.union(self._returned))), self._doubts()
             finished = not (self.left or missing or doubts)
             return JobState(
-                self.cut, self._lists, self._refined, self.done, self._reached, missing, doubts, finished
+                self.partition,
+                self._reducers,
+                self._refined,
+                self.done,
+                self._reached,
+                missing,
+                doubts,
+                finished,
             )
 
     def _safe(self) -> Cutoffs:
-        return tuple(ranking.key_at(ranking.limit) for ranking in self._lists)
+        return tuple(reducer.cutoff() for reducer in self._reducers)
 
     def _doubts(self) -> tuple[Forecast, ...]:
         safe = self._safe()
@@ -154,10 +158,6 @@ class TaskQueue:
         return self._forecasts[-1].cutoffs
 
     def _forecast(self, seen: int) -> Cutoffs:
-        share = seen / max(self.total, 1)
+        proportion = seen / max(self.total, 1)
         # The square root allows for hits that all hold one SNP, whose pairs come early.
-        scale = max(3 * share, sqrt(share))
-        return tuple(
-            ranking.key_at(ranking.limit and min(ranking.limit, _SPARE_RANKS + int(ranking.limit * scale)))
-            for ranking in self._lists
-        )
+        return tuple(reducer.cutoff(max(3 * proportion, sqrt(proportion))) for reducer in self._reducers)

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from gpuscan.backends.base import Backend
-from gpuscan.cohort.load import Cohort
 from gpuscan.runtime.arrays import Floats, Positions
 from gpuscan.runtime.threads import thread_map
-from gpuscan.searches.blocks import useful_threads
-from gpuscan.searches.listed_pairs import score_pairs
+from gpuscan.searches.pairs import PairJob, score_pairs
 from gpuscan.searches.scope import PairScope
+from gpuscan.stats.pair_tests import INTERACTION
 from gpuscan.stats.tails import chi2_at
 
 # The sample is of rectangles of random SNPs, so that few SNPs have to be packed for many pairs.
@@ -20,17 +19,15 @@ _DECIMALS = 4
 _STREAM = 1
 
 
-def calibration(
-    cohort: Cohort, backend: Backend, scope: PairScope, *, min_n: int, seed: int, threads: int
-) -> dict[str, Any]:
+def calibration(scan: PairJob, backend: Backend, *, seed: int, threads: int) -> dict[str, Any]:
     """The inflation factor and the QQ plot's points, as OUT.json holds them."""
-    counter = backend.counter_for(cohort)
+    cohort, counter = scan.cohort, scan.open(backend)
 
     def score(pairs: Positions) -> Floats:
-        return np.asarray(score_pairs(cohort, counter, pairs, min_n=min_n)["INT_LOG10P"])
+        return np.asarray(score_pairs(cohort, counter, pairs, scan.spec)[INTERACTION.log10p_column])
 
-    batches = _random_pairs(cohort.n_variants, scope, seed)
-    log10p = np.concatenate([[], *thread_map(score, batches, useful_threads(counter, threads))])
+    batches = _random_pairs(cohort.n_variants, scan.scope, seed)
+    log10p = np.concatenate([[], *thread_map(score, batches, min(threads, counter.max_threads or threads))])
     return summarise_calibration(log10p[~np.isnan(log10p)])
 
 

@@ -8,41 +8,42 @@ import numpy as np
 import pandas as pd
 
 from gpuscan.cohort.chromosomes import UNPLACED
-from gpuscan.cohort.load import Cohort
+from gpuscan.cohort.cohort import Cohort
+from gpuscan.cohort.study import Study
+from gpuscan.followup.annotate import FLAGS
 from gpuscan.followup.overview import TOP_PAIRS
-from gpuscan.followup.snps import TINY_CELL, bonferroni_log10p, own_tests
+from gpuscan.followup.snps import marginal_tests
+from gpuscan.options.verbs import ScanOptions
 from gpuscan.runtime.arrays import Positions
+from gpuscan.stats.marginal import bonferroni_log10p
+from gpuscan.stats.null_models import NullModel
 
 LOW_INFLATION, HIGH_INFLATION = 0.8, 1.1
 NEARBY_MB = 10
 _PAIRS_TO_JUDGE_INFLATION = 5_000  # the factor's standard error is 2.3 / sqrt(pairs)
 _BEST_JOINT_PAIRS = 1_000
-_MEANINGS = {
-    "close|correlated": "the SNPs are close or correlated, so together they may tag one untyped variant",
-    "mean|variance": "a SNP has a strong effect of its own, which can pass for an interaction",
-    "tiny_cell": f"a cell has fewer than {TINY_CELL} samples",
-}
 
 
 def cautions(
     record: Mapping[str, Any],
-    cohort: Cohort,
+    options: ScanOptions,
+    study: Study,
     joint: pd.DataFrame,
     loci: pd.DataFrame,
     leads: Positions,
     threads: int,
 ) -> list[str]:
-    """`leads` are the pairs of the rows of `loci`."""
+    """`record` holds the scan's entries of OUT.json so far. `leads` are the pairs of the rows of `loci`."""
     significant = loci["SIGNIFICANT"].to_numpy() > 0
     return [
-        *_of_the_model(record),
+        *_of_the_model(record, options.transform == "none" and not study.trait.binary),
         *_of_flags(loci["FLAGS"][significant], joint["FLAGS"].head(_BEST_JOINT_PAIRS)),
-        *_of_strong_neighbours(cohort, leads[significant][:TOP_PAIRS], threads),
-        *_of_the_lists(record),
+        *_of_strong_neighbours(study.cohort, study.null_model, leads[significant][:TOP_PAIRS], threads),
+        *_of_the_lists(record, options.top),
     ]
 
 
-def _of_the_model(record: Mapping[str, Any]) -> Iterator[str]:
+def _of_the_model(record: Mapping[str, Any], is_raw: bool) -> Iterator[str]:
     calibration, adjusted = record["calibration"], bool(record["covariates"])
     inflation = calibration["inflation"] if calibration["pairs"] >= _PAIRS_TO_JUDGE_INFLATION else 1.0
     measured = f"Random pairs have an inflation factor of {inflation:.2f}"
@@ -58,12 +59,13 @@ def _of_the_model(record: Mapping[str, Any]) -> Iterator[str]:
             "No covariates were given, and population structure can pass for an interaction. Repeat the scan "
             "with principal components as --covar."
         )
-    if record["options"]["transform"] == "none" and not record["trait"]["binary"]:
+    if is_raw:
         yield "The trait was not rank-normalised. Skew, outliers or its scale alone can make a hit."
 
 
 def _of_flags(significant: "pd.Series[str]", joint: "pd.Series[str]") -> Iterator[str]:
-    for pattern, meaning in _MEANINGS.items():
+    for meaning in dict.fromkeys(flag.caution for flag in FLAGS):
+        pattern = "|".join(flag.name for flag in FLAGS if flag.caution == meaning)
         if flagged := int(significant.str.contains(pattern).sum()):
             yield f"In {flagged:,} of {len(significant):,} significant pairs of loci, {meaning}."
     if 2 * joint.str.contains("mean").sum() > len(joint):
@@ -73,7 +75,7 @@ def _of_flags(significant: "pd.Series[str]", joint: "pd.Series[str]") -> Iterato
         )
 
 
-def _of_strong_neighbours(cohort: Cohort, pairs: Positions, threads: int) -> Iterator[str]:
+def _of_strong_neighbours(cohort: Cohort, model: NullModel, pairs: Positions, threads: int) -> Iterator[str]:
     """Two SNPs can tag a third one's effect between them, while neither shows much of its own."""
     if not len(pairs) or not cohort.genotypes.has_positions:
         return
@@ -87,13 +89,13 @@ def _of_strong_neighbours(cohort: Cohort, pairs: Positions, threads: int) -> Ite
 
     nearby = [np.setdiff1d(np.r_[around(pair[0]), around(pair[1])], pair) for pair in pairs]
     tested = np.unique(np.concatenate(nearby))
-    own = np.zeros(cohort.n_variants)
-    own[tested] = np.nan_to_num(own_tests(cohort, tested, threads)[0])
+    main = np.zeros(cohort.n_variants)
+    main[tested] = np.nan_to_num(marginal_tests(cohort, model, tested, threads)[0])
     strong = bonferroni_log10p(cohort.n_variants)
     suspects = [
-        (*pair, snps[own[snps].argmax()])
+        (*pair, snps[main[snps].argmax()])
         for pair, snps in zip(pairs, nearby, strict=True)
-        if (own[snps] >= strong).any()
+        if (main[snps] >= strong).any()
     ]
     if suspects:
         first, second, neighbour = variants["SNP"].take(list(suspects[0]))
@@ -105,7 +107,7 @@ def _of_strong_neighbours(cohort: Cohort, pairs: Positions, threads: int) -> Ite
         )
 
 
-def _of_the_lists(record: Mapping[str, Any]) -> Iterator[str]:
+def _of_the_lists(record: Mapping[str, Any], top: int | None) -> Iterator[str]:
     hits = record["hits"]
     listed, reaching = hits["interaction"]["listed"], hits["interaction"]["reaching"]
     if hits["unconfirmed"]:
@@ -113,7 +115,7 @@ def _of_the_lists(record: Mapping[str, Any]) -> Iterator[str]:
             f"The refit does not confirm {hits['unconfirmed']:,} of the {reaching:,} interactions that reach "
             "the threshold in the scan."
         )
-    if listed == reaching == record["options"]["top"] and listed < record["pairs_tested"]:
+    if listed == reaching == top and listed < record["pairs_tested"]:
         yield "Every listed interaction reaches the threshold, so more may. --max-p lists them all."
     if hits["clumped"] < listed:
         yield f"Only the first {hits['clumped']:,} interactions were clumped into loci."

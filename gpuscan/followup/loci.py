@@ -6,12 +6,10 @@ listed SNPs nearby that are correlated with it. Hits with the same two loci are 
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from gpuscan.cohort.load import Cohort
+from gpuscan.cohort.cohort import Cohort
 from gpuscan.engine.reducers import sort_key
-from gpuscan.followup.batches import batches_of
-from gpuscan.runtime.arrays import Positions, distinct
+from gpuscan.runtime.arrays import Bytes, Positions, distinct
 from gpuscan.runtime.threads import thread_map
 from gpuscan.stats.calls import chosen_calls
 from gpuscan.stats.clumping import Words, clump
@@ -68,14 +66,14 @@ def _assign(
     rank = np.unique(places, return_index=True)[1]
     chromosome, names = described["CHR"].factorize()
     position = described["POS"].to_numpy()
-    chosen = _as_words(chosen_calls(cohort.sample_index, cohort.genotypes.n_samples)[None])[0]
+    chosen = _as_words(chosen_calls(*cohort.columns)[None])[0]
     used = np.flatnonzero(chosen)[:: max(cohort.n_samples // LD_SAMPLES, 1)]
     words = np.empty((len(snps), len(used)), np.int64)
 
     def read(batch: Positions) -> None:
         words[batch] = _as_words(cohort.packed_calls(snps[batch])).take(used, axis=1)
 
-    thread_map(read, batches_of(np.arange(len(snps)), cohort, calls=_BATCH_CALLS), threads)
+    thread_map(read, cohort.batches(np.arange(len(snps)), calls=_BATCH_CALLS), threads)
     lead = np.full(len(snps), -1)
 
     def clump_chromosome(members: Positions) -> None:
@@ -91,5 +89,5 @@ def _assign(
     return lead
 
 
-def _as_words(calls: NDArray[np.uint8]) -> Words:
+def _as_words(calls: Bytes) -> Words:
     return np.pad(calls, ((0, 0), (0, -calls.shape[1] % 8))).view(np.int64)

@@ -1,32 +1,36 @@
-"""The entries of OUT.json that the summary and the report are drawn from. None tells of a single sample."""
+"""The entries of OUT.json for the summary and the report. None could identify an individual."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gpuscan.cohort.chromosomes import UNPLACED
-from gpuscan.cohort.load import Cohort
+from gpuscan.cohort.cohort import Cohort
 from gpuscan.followup.loci import MAX_CLUMPED
-from gpuscan.followup.snps import TINY_CELL
 from gpuscan.runtime.arrays import Floats, Positions, distinct
 from gpuscan.stats.cell_sums import CellSummer
+from gpuscan.stats.marginal import TINY_CELL
+from gpuscan.stats.null_models import NullModel
+from gpuscan.stats.pair_tests import INTERACTION
+from gpuscan.stats.pair_tests.base import PairTest
 from gpuscan.stats.tables import GENOTYPES
 
 TOP_PAIRS = 12
 
 
 def count_hits(
-    joint: pd.DataFrame, interaction: pd.DataFrame, loci: pd.DataFrame, threshold: float
+    lists: Mapping[PairTest, pd.DataFrame], loci: pd.DataFrame, threshold: float
 ) -> dict[str, Any]:
-    reaching = interaction["INT_LOG10P"] >= threshold
+    reaching = {test: rows[test.log10p_column] >= threshold for test, rows in lists.items()}
+    significant = lists[INTERACTION]["SIGNIFICANT"]
     return {
-        "joint": {"listed": len(joint), "reaching": int((joint["LOG10P"] >= threshold).sum())},
-        "interaction": {"listed": len(interaction), "reaching": int(reaching.sum())},
-        "unconfirmed": int((reaching & (interaction["SIGNIFICANT"] == 0)).sum()),
-        "significant": int(interaction["SIGNIFICANT"].sum()),
+        **{test.name: {"listed": len(each), "reaching": int(each.sum())} for test, each in reaching.items()},
+        "unconfirmed": int((reaching[INTERACTION] & (significant == 0)).sum()),
+        "significant": int(significant.sum()),
         "significant_loci": int(loci["SIGNIFICANT"].sum()),
-        "clumped": min(len(interaction), MAX_CLUMPED),
+        "clumped": min(len(significant), MAX_CLUMPED),
     }
 
 
@@ -42,19 +46,21 @@ def chromosome_extents(cohort: Cohort) -> list[dict[str, Any]]:
     ]
 
 
-def cell_tables(cohort: Cohort, pairs: Positions, *, least_cell: int = TINY_CELL) -> list[dict[str, Any]]:
+def cell_tables(
+    cohort: Cohort, model: NullModel, pairs: Positions, *, least_cell: int = TINY_CELL
+) -> list[dict[str, Any]]:
     """Each pair's counts, and the means and their standard errors in cells of `least_cell` or more."""
     if not len(pairs):
         return []
     snps, places = distinct(pairs)
-    trait = cohort.trait
-    centre = 0.0 if trait.binary else float(trait.values.mean())
-    summer = CellSummer(trait.values - centre, cohort.sample_index, cohort.genotypes.n_samples)
+    trait = model.scan_values
+    centre = 0.0 if trait.kind.has_cases else float(trait.values.mean())
+    summer = CellSummer(trait.values - centre, *cohort.columns)
     sums = summer.of_pairs(cohort.packed_calls(snps), places).reshape(-1, GENOTYPES, GENOTYPES, 3)
     counts, totals, squares = np.moveaxis(sums, -1, 0)
     n = np.where(counts >= max(least_cell, 1), counts, np.nan)
     means = totals / n
-    df = n if trait.binary else np.where(n > 1, n - 1, np.nan)
+    df = n if trait.kind.has_cases else np.where(n > 1, n - 1, np.nan)
     errors = np.sqrt(np.maximum(squares - totals * means, 0) / (n * df))
     means += centre
     hiding = ((counts > 0) & (counts < least_cell)).any(axis=(1, 2))

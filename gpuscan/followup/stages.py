@@ -1,98 +1,104 @@
-"""The follow-up of a scan's two lists, stage by stage."""
+"""The follow-up of a scan's lists, stage by stage."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from gpuscan.cohort.load import Cohort
-from gpuscan.followup import overview
+from gpuscan.backends.base import Backend
+from gpuscan.cohort.cohort import with_cached_calls
+from gpuscan.cohort.study import Study
 from gpuscan.followup.annotate import annotated_rows, fit_pairs
-from gpuscan.followup.batches import pairs_of
-from gpuscan.followup.cached_calls import holding
 from gpuscan.followup.calibration import calibration
 from gpuscan.followup.cautions import cautions
 from gpuscan.followup.loci import find_loci
+from gpuscan.followup.overview import TOP_PAIRS, cell_tables, chromosome_extents, count_hits
 from gpuscan.followup.snps import snp_table
-from gpuscan.options.inputs import InputOptions
-from gpuscan.options.scan import FollowUpOptions, ScanOptions
+from gpuscan.options.verbs import DEFAULT_CLUMP_KB, DEFAULT_CLUMP_R2, ScanOptions
 from gpuscan.runtime.arrays import Rows, distinct
-from gpuscan.searches.null_maxima import NullMaxima
-from gpuscan.searches.permutations import null_hypothesis
-from gpuscan.searches.scope import PairScope
-
-if TYPE_CHECKING:
-    from gpuscan.methods.run import Run
+from gpuscan.runtime.log import Stopwatch
+from gpuscan.searches.pairs import PairJob, pairs_of
+from gpuscan.searches.permutations import NullMaxima
+from gpuscan.stats.marginal import bonferroni_log10p
+from gpuscan.stats.pair_tests import INTERACTION, JOINT
+from gpuscan.stats.pair_tests.base import PairTest
 
 
 class FollowUp(NamedTuple):
-    """The annotated lists and the loci. The table of SNPs takes a pass over all of them, so it waits."""
-
-    joint: pd.DataFrame
-    interaction: pd.DataFrame
+    lists: dict[PairTest, pd.DataFrame]
     loci: pd.DataFrame
     make_snps: Callable[[], pd.DataFrame]
+    """The table of SNPs takes a pass over all of them, so it waits until it is wanted."""
+    record: dict[str, Any]
+    """The follow-up's entries of OUT.json."""
 
 
-def follow_up(run: Run, scope: PairScope, lists: tuple[Rows, ...], nulls: list[NullMaxima]) -> FollowUp:
-    """Add the follow-up's entries to the run's record, and return its tables."""
-    cohort, threads, stage, record = run.cohort, run.threads, run.stopwatch.stage, run.record
-    inputs, options = run.request.options(InputOptions), run.request.options(FollowUpOptions)
-    threshold, n_joint = record["bonferroni_log10p"], len(lists[0])
+def follow_up(
+    study: Study,
+    options: ScanOptions,
+    scan: PairJob,
+    found: Mapping[PairTest, Rows],
+    nulls: Mapping[PairTest, NullMaxima],
+    *,
+    n_pairs: int,
+    backend: Backend,
+    threads: int,
+    stopwatch: Stopwatch,
+) -> FollowUp:
+    """Refit and annotate what a scan of `n_pairs` found, clump it into loci, and measure the calibration."""
+    cohort, model, stage, threshold = (
+        study.cohort,
+        study.null_model,
+        stopwatch.stage,
+        bonferroni_log10p(n_pairs),
+    )
+    edges = pairwise(accumulate(map(len, found.values()), initial=0))
+    span = {test: slice(*ends) for test, ends in zip(found, edges, strict=True)}
 
     with stage("refit"):
-        hits = np.concatenate(lists)
+        hits = np.concatenate(list(found.values()))
         pairs = pairs_of(hits)
-        held = holding(cohort, distinct(pairs)[0], threads)
-        fits = fit_pairs(held, pairs, threads)
+        listed = with_cached_calls(cohort, distinct(pairs)[0], threads)
+        fits = fit_pairs(listed, model, pairs, threads)
+
     with stage("context"):
-        rows = annotated_rows(held, hits, fits, threshold, threads)
-        if nulls:
-            rows = _with_family_wise_p(rows, *nulls)
-        joint, interaction = rows.iloc[:n_joint], rows.iloc[n_joint:].reset_index(drop=True)
+        rows = annotated_rows(listed, model, hits, fits, threshold, threads)
+        for name, p_value in (("FWER_P", NullMaxima.counted_p), ("FWER_FIT_P", NullMaxima.fitted_p)):
+            for test, null in nulls.items():
+                rows[test.prefix + name] = p_value(null, hits[test.log10p_column])
+        lists = {test: rows.iloc[own].reset_index(drop=True) for test, own in span.items()}
+        interactions = pairs[span[INTERACTION]]
+
     with stage("loci"):
-        window_bp, least_r2 = options.clumping
+        window_bp = 1000 * (options.clump_kb or DEFAULT_CLUMP_KB)
+        least_r2 = DEFAULT_CLUMP_R2 if options.clump_r2 is None else options.clump_r2
         loci, leads = find_loci(
-            held, interaction, pairs[n_joint:], window_bp=window_bp, least_r2=least_r2, threads=threads
+            listed, lists[INTERACTION], interactions, window_bp=window_bp, least_r2=least_r2, threads=threads
         )
+
     with stage("calibration"):
-        min_n = run.request.options(ScanOptions).min_n
-        sampled = calibration(cohort, run.backend, scope, min_n=min_n, seed=inputs.seed, threads=threads)
+        sampled = calibration(scan, backend, seed=options.seed, threads=threads)
+
     with stage("overview"):
-        record |= {
-            "covariates": list(cohort.covariate_names),
-            "hits": overview.count_hits(joint, interaction, loci, threshold),
+        permuted = {"count": options.permutations, "null": model.hypothesis}
+        record = {
+            "covariates": list(study.covariate_names),
+            "hits": count_hits(lists, loci, threshold),
             "cautions": [],
             "calibration": sampled,
-            "chromosomes": overview.chromosome_extents(cohort),
-            "top_pairs": overview.cell_tables(cohort, leads[: overview.TOP_PAIRS]),
-            "permutations": _permutation_record(cohort, *nulls) if nulls else None,
+            "chromosomes": chromosome_extents(cohort),
+            "top_pairs": cell_tables(cohort, model, leads[:TOP_PAIRS]),
+            "permutations": permuted | {test.name: null.record() for test, null in nulls.items()}
+            if nulls
+            else None,
         }
-        record["cautions"] = cautions(run.provenance(), cohort, joint, loci, leads, threads)
+        record["cautions"] = cautions(
+            record | {"pairs_tested": n_pairs}, options, study, lists[JOINT], loci, leads, threads
+        )
 
-    significant = pairs[n_joint:][interaction["SIGNIFICANT"].to_numpy() > 0]
-    counted = {"JOINT_HITS": pairs[:n_joint], "INT_HITS": pairs[n_joint:], "SIGNIFICANT_HITS": significant}
-    return FollowUp(joint, interaction, loci, partial(snp_table, cohort, counted, threads))
-
-
-def _with_family_wise_p(rows: pd.DataFrame, joint: NullMaxima, interaction: NullMaxima) -> pd.DataFrame:
-    joint_score, interaction_score = rows["LOG10P"].to_numpy(), rows["INT_LOG10P"].to_numpy()
-    return rows.assign(
-        FWER_P=joint.counted_p(joint_score),
-        INT_FWER_P=interaction.counted_p(interaction_score),
-        FWER_FIT_P=joint.fitted_p(joint_score),
-        INT_FWER_FIT_P=interaction.fitted_p(interaction_score),
-    )
-
-
-def _permutation_record(cohort: Cohort, joint: NullMaxima, interaction: NullMaxima) -> dict[str, object]:
-    return {
-        "count": len(joint.maxima),
-        "null": null_hypothesis(cohort),
-        "joint": joint.record(),
-        "interaction": interaction.record(),
-    }
+    counted = {f"{test.prefix or test.name.upper() + '_'}HITS": pairs[own] for test, own in span.items()}
+    counted["SIGNIFICANT_HITS"] = interactions[lists[INTERACTION]["SIGNIFICANT"].to_numpy() > 0]
+    return FollowUp(lists, loci, partial(snp_table, cohort, model, counted, threads), record)

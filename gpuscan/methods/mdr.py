@@ -1,123 +1,222 @@
 """Multifactor dimensionality reduction: QMDR, MDR and GMDR, with cross-validation."""
 
-from __future__ import annotations
-
 import math
-import os
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from gpuscan.engine.job import Job, TaskResult
+from gpuscan.engine.job import Repeats, Series, TaskResult
 from gpuscan.engine.reducers import sort_key
-from gpuscan.io.outputs.results import write_results
-from gpuscan.methods.mdr_result import MdrResult
-from gpuscan.methods.run import Request
-from gpuscan.options.inputs import EnvironmentOptions, InputOptions
-from gpuscan.options.search import MdrOptions, SearchLimits
-from gpuscan.runtime.errors import InputError
+from gpuscan.methods.frame.search import Analysis, SearchRun, execute
+from gpuscan.methods.mdr_model import MdrModel, fit_model, welch_t
+from gpuscan.options.declaration import verb
+from gpuscan.options.verbs import MdrOptions
+from gpuscan.reporting.terminal import table_text
+from gpuscan.runtime.arrays import Floats, Rows
 from gpuscan.runtime.log import log
 from gpuscan.searches.combination_plan import exhaustive_job, joined_names, refuse_too_large, snps_per_order
-from gpuscan.searches.combination_spec import Quest
-from gpuscan.searches.mdr.empirical_null import empirical_p, outside_the_null
+from gpuscan.searches.combination_spec import CombinationJob, CombinationSpec
 from gpuscan.searches.mdr.response import Response, prepare_response
-from gpuscan.searches.mdr.validation import Validation, choose_order, held_out_score, validate
+from gpuscan.searches.mdr.validation import (
+    Validation,
+    choose_order,
+    empirical_p,
+    held_out_score,
+    outside_the_null,
+    validate,
+)
+from gpuscan.stats.combinations import Members
 
-_DETAILS = ("folds", "models", "cells")
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MdrResult:
+    """`table`, `folds`, `models`, `cells` and `attribute` are the files of `gpuscan mdr`."""
+
+    table: pd.DataFrame
+    provenance: dict[str, Any]
+    _response: Response
+    _validations: dict[int, Validation]
+
+    def __repr__(self) -> str:
+        return table_text(self.table)
+
+    @cached_property
+    def fitted(self) -> dict[int, MdrModel]:
+        """Each order's model, fitted on all samples."""
+        return {order: fit_model(self._response, each.model) for order, each in self._validations.items()}
+
+    @property
+    def model(self) -> MdrModel:
+        """The chosen order's model."""
+        return self.fitted[self._best]
+
+    @property
+    def _best(self) -> int:
+        return int(self.table["ORDER"][self.table["BEST"] == 1].item())
+
+    @cached_property
+    def folds(self) -> pd.DataFrame:
+        """Each fold's winner."""
+
+        def rows(order: int, winners: Rows) -> pd.DataFrame:
+            numbers, names = np.arange(len(winners)) + 1, joined_names(self._response.study, winners["snps"])
+            return pd.DataFrame({"ORDER": order, "FOLD": numbers, "SNPS": names, "TRAIN": winners["score"]})
+
+        return pd.concat(
+            [rows(order, each.winners) for order, each in self._validations.items()], ignore_index=True
+        )
+
+    @cached_property
+    def models(self) -> pd.DataFrame:
+        """The best combinations of each order on all samples, with the order's model always among them."""
+        return pd.concat([self._models(*each) for each in self._validations.items()], ignore_index=True)
+
+    def _models(self, order: int, validation: Validation) -> pd.DataFrame:
+        members, scores = validation.leaders["snps"], validation.leaders["score"]
+        if not (members == validation.model).all(axis=1).any():
+            members, scores = np.vstack([members, validation.model]), np.append(scores, validation.score)
+        attributes = (self._attribute(fit_model(self._response, snps), snps) for snps in members)
+        values = self._response.values
+        n, n_high, welch = zip(
+            *((np.sum(each >= 0), np.sum(each == 1), welch_t(values, each)) for each in attributes),
+            strict=True,
+        )
+        return pd.DataFrame(
+            {
+                "ORDER": order,
+                "SNPS": joined_names(self._response.study, members),
+                "SCORE": scores,
+                "WELCH_T": welch,
+                "N": n,
+                "N_HIGH": n_high,
+                "CONSISTENCY": [validation.wins[tuple(snps)] for snps in members.tolist()],
+                "MODEL": (members == validation.model).all(axis=1).astype(int),
+            }
+        )
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """The cells of each order's model."""
+        tables = {
+            (order, snps): self.fitted[order].cells
+            for order, snps in zip(self.table["ORDER"], self.table["SNPS"], strict=True)
+        }
+        return (
+            pd.concat(tables, names=["ORDER", "SNPS"]).reset_index(["ORDER", "SNPS"]).reset_index(drop=True)
+        )
+
+    @cached_property
+    def attribute(self) -> pd.DataFrame:
+        """Each analysed sample's fold, and its label by the chosen model: 1 for high, NaN without a call."""
+        cohort = self._response.study.cohort
+        ids = {
+            name: cohort.genotypes.sample_columns[name][cohort.sample_index].tolist()
+            for name in ("FID", "IID")
+        }
+        high = self._attribute(self.model, self._validations[self._best].model)
+        return pd.DataFrame({**ids, "FOLD": self._response.folds + 1, "HIGH": high})
+
+    def _attribute(self, model: MdrModel, snps: Members) -> Floats:
+        return model.attribute(
+            self._response.study.cohort.allele_counts(snps), self._response.objective.environment
+        )
 
 
-def mdr(genotypes: Any, *, out: str | os.PathLike[str] | None = None, **options: Any) -> MdrResult:
+@verb(MdrOptions)
+def mdr(options: MdrOptions) -> MdrResult:
     """Find the best model of each order, and choose among the orders by cross-validation.
 
     `genotypes` is whatever `scan` takes. The keywords are the options of `gpuscan mdr` with underscores
     for hyphens; `order` also takes a number or a list of them, and `env` one value per sample.
+    With `dry_run` or `parallel` it returns None.
     """
-    request = Request("mdr", genotypes, out, options, MdrOptions, EnvironmentOptions, SearchLimits)
-    chosen, limits = request.options(MdrOptions), request.options(SearchLimits)
-    seed, n_permutations = request.options(InputOptions).seed, chosen.permutations or 0
-    if chosen.attribute and out is None:
-        raise InputError("attribute=True writes a file, so it needs out=. The result has .attribute anyway.")
-    if request.options(InputOptions).transform == "rint" and chosen.score == "mdr":
-        raise InputError(
-            "--transform rint cannot take effect: MDR splits the trait at its median. Leave it out."
-        )
-    details = {f"mdr.{name}.tsv": name for name in (*_DETAILS, *["attribute"] * chosen.attribute)}
-    loading = {"environment": request.options(EnvironmentOptions), "default_transform": "none"}
-    with request.start(["mdr.tsv", *details], **loading) as run:
-        sizes = snps_per_order(run.cohort, chosen.orders)
-        response = prepare_response(run.cohort, chosen, limits, seed)
-        quests = {
-            order: Quest(run.cohort, response.objective, size, chosen.top) for order, size in sizes.items()
+    return cast(MdrResult, execute(Mdr(options)))
+
+
+class Mdr(Analysis[MdrOptions]):
+    default_transform = "none"
+
+    def suffixes(self) -> Iterable[str]:
+        return "mdr.tsv", *(f"mdr.{name}.tsv" for name in self._details())
+
+    def plan(self, run: SearchRun) -> list[Series]:
+        options, n_permutations = self.options, self.options.permutations or 0
+        sizes = snps_per_order(run.study, [int(order) for order in str(options.order).split(",")])
+        self._response = response = prepare_response(run.study, options)
+        self._specs = {
+            order: CombinationSpec(run.study.cohort, response.objective, size, options.top)
+            for order, size in sizes.items()
         }
         alternatives = "lower --order or --permutations" if n_permutations else "lower --order"
-        count = refuse_too_large(list(quests.values()), 1 + n_permutations, limits, alternatives)
-        log.info("Searching %s combinations by %s, in %d folds.", f"{count:,}", response.score, chosen.folds)
-
-        searches = [[exhaustive_job(quest, f"Order {order}")] for order, quest in quests.items()]
-        repeats = [
-            _Repeats(response, seed, n_permutations, *each) for each in sizes.items() if n_permutations
+        self._count = refuse_too_large(
+            [*self._specs.values()], 1 + n_permutations, options.max_core_hours, alternatives
+        )
+        log.info(
+            "Searching %s combinations by %s, in %d folds.", f"{self._count:,}", response.score, options.folds
+        )
+        searches: list[Series] = [
+            [exhaustive_job(spec, f"Order {order}")] for order, spec in self._specs.items()
         ]
-        results = run.runner.run_shared(*searches, *repeats)
+        return searches + [Repeats(partial(self._permuted, order), n_permutations) for order in sizes]
+
+    def finish(self, run: SearchRun, results: list[list[TaskResult]]) -> MdrResult:
+        response, orders = self._response, list(self._specs)
         validations = {
-            order: validate(quest, found)
-            for (order, quest), [found] in zip(quests.items(), results, strict=False)
+            order: validate(self._specs[order], *found) for order, found in zip(orders, results, strict=False)
         }
         best = choose_order(validations)
-        if repeats:
-            p = _permutation_p(validations[best].test, repeats, results[len(searches) :])
-            source = "permutations"
-        elif reason := outside_the_null(response, list(sizes), chosen.folds):
+        if self.options.permutations:
+            p, source = self._permutation_p(validations[best].test, results[len(orders) :]), "permutations"
+        elif reason := outside_the_null(response, orders, self.options.folds):
             log.info("P is NA: the empirical null %s. --permutations gives a P.", reason)
             p, source = math.nan, None
         else:
-            p = empirical_p(validations[best].test, list(sizes), run.cohort.n_variants)
-            source = "empirical null"
+            p, source = (
+                empirical_p(validations[best].test, orders, run.study.cohort.n_variants),
+                "empirical null",
+            )
 
-        run.record |= {"score": response.score, "combinations_tested": count, "p_from": source}
+        entries: dict[str, Any] = {
+            "score": response.score,
+            "combinations_tested": self._count,
+            "p_from": source,
+        }
         if response.main_effects is not None:
-            run.record["main_effects"] = run.cohort.describe(response.main_effects)["SNP"].tolist()
+            entries["main_effects"] = run.study.cohort.describe(response.main_effects)["SNP"].tolist()
         result = MdrResult(_summary(response, validations, best, p), {}, response, validations)
         log.info("\n%s\n", result)
-        if run.outputs:
-            with run.writing() as paths:
-                write_results(paths["mdr.tsv"], result.table)
-                for suffix, name in details.items():
-                    write_results(paths[suffix], getattr(result, name))
-        return replace(result, provenance=run.provenance())
 
+        def files() -> dict[str, pd.DataFrame]:
+            return {"mdr.tsv": result.table} | {
+                f"mdr.{name}.tsv": getattr(result, name) for name in self._details()
+            }
 
-class _Repeats(Sequence[Job[Any]]):
-    """One order's search for each permutation, made on demand."""
+        return replace(result, provenance=run.write(entries, files))
 
-    def __init__(self, response: Response, seed: int, count: int, order: int, size: int) -> None:
-        self._response, self._seed, self._count, self._order, self._size = response, seed, count, order, size
+    def _details(self) -> list[str]:
+        return ["folds", "models", "cells"] + ["attribute"] * self.options.attribute
 
-    def __len__(self) -> int:
-        return self._count
+    def _permuted(self, order: int, number: int) -> CombinationJob[Any]:
+        objective = self._response.permuted(self.options.seed, number).objective
+        spec = replace(self._specs[order], objective=objective, top=1, permutation=number)
+        return exhaustive_job(spec, f"Order {order}, permuted")
 
-    def __getitem__(self, number: Any) -> Any:
-        return exhaustive_job(self.quest(range(self._count)[number]), f"Order {self._order}, permuted")
-
-    def quest(self, number: int) -> Quest:
-        return Quest(
-            self._response.cohort, self._response.permuted(self._seed, number).objective, self._size, 1
-        )
-
-
-def _permutation_p(
-    observed: float, repeats: Sequence[_Repeats], results: Sequence[Sequence[TaskResult]]
-) -> float:
-    if math.isnan(observed):
-        return math.nan
-    scores = [
-        [held_out_score(series.quest(number), found) for number, found in enumerate(of_order)]
-        for series, of_order in zip(repeats, results, strict=True)
-    ]
-    as_good = (sort_key(np.array(scores)) >= sort_key(np.array(observed))).any(axis=0)
-    return float((1 + as_good.sum()) / (1 + as_good.size))
+    def _permutation_p(self, observed: float, results: list[list[TaskResult]]) -> float:
+        if math.isnan(observed):
+            return math.nan
+        scores = [
+            [
+                held_out_score(self._permuted(order, number).spec, found)
+                for number, found in enumerate(of_order)
+            ]
+            for order, of_order in zip(self._specs, results, strict=True)
+        ]
+        as_good = (sort_key(np.array(scores)) >= sort_key(np.array(observed))).any(axis=0)
+        return float((1 + as_good.sum()) / (1 + as_good.size))
 
 
 def _summary(response: Response, validations: dict[int, Validation], best: int, p: float) -> pd.DataFrame:
@@ -125,7 +224,7 @@ def _summary(response: Response, validations: dict[int, Validation], best: int, 
     return pd.DataFrame(
         {
             "ORDER": orders,
-            "SNPS": joined_names(response.cohort, *(row.model[None] for row in rows)),
+            "SNPS": joined_names(response.study, *(row.model[None] for row in rows)),
             "SCORE": [row.score for row in rows],
             "TRAIN": [row.winners["score"].mean() for row in rows],
             "TEST": [row.test for row in rows],

@@ -1,18 +1,16 @@
 """A fitted MDR model: the high and low cells of a few SNPs, and its use on other samples."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from gpuscan.io.genotypes import Genotypes
 from gpuscan.io.genotypes.sources import open_genotypes
-from gpuscan.runtime.arrays import Floats
+from gpuscan.runtime.arrays import Floats, Integers, Mask
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.log import log
 from gpuscan.searches.mdr.response import Response
@@ -31,10 +29,10 @@ class MdrModel:
     """CHR, POS, SNP, A1 and A2, indexed by the SNPs' places in the genotypes that it was fitted on."""
     levels: tuple[str, ...]
     """The environment's, if there was one."""
-    counts: NDArray[np.int64]
+    counts: Integers
     """By cell, as are `means` and `high`. The level and then each SNP's count of A1 are a cell's digits."""
     means: Floats
-    high: NDArray[np.bool_]
+    high: Mask
 
     @property
     def cells(self) -> pd.DataFrame:
@@ -61,7 +59,7 @@ class MdrModel:
         codes[flipped] = np.where(codes[flipped] < 0, -1, 2 - codes[flipped])
         return self.attribute(codes, self._level_numbers(env, source.n_samples))
 
-    def attribute(self, codes: AlleleCounts, levels: NDArray[np.int64]) -> Floats:
+    def attribute(self, codes: AlleleCounts, levels: Integers) -> Floats:
         """`predict` from the SNPs' counts of A1 and the numbers of the levels, both negative if missing."""
         cells = cells_of(codes, levels)
         return np.where(cells < 0, np.nan, self.high[np.maximum(cells, 0)])
@@ -78,7 +76,7 @@ class MdrModel:
             rows += found
         return rows
 
-    def _flipped(self, new: pd.DataFrame) -> NDArray[np.bool_]:
+    def _flipped(self, new: pd.DataFrame) -> Mask:
         def agree(own: list[str], other: list[str]) -> bool:
             return all(a == b or _UNKNOWN_ALLELES & {a, b} for a, b in zip(own, other, strict=True))
 
@@ -100,7 +98,7 @@ class MdrModel:
             flipped.append(not agree(own, other))
         return np.array(flipped)
 
-    def _level_numbers(self, env: ArrayLike | None, n_samples: int) -> NDArray[np.int64]:
+    def _level_numbers(self, env: ArrayLike | None, n_samples: int) -> Integers:
         if not self.levels:
             if env is not None:
                 raise InputError("The model was fitted without an environment, so env cannot take effect.")
@@ -122,7 +120,7 @@ class MdrModel:
 
 def fit_model(response: Response, snps: Members) -> MdrModel:
     """Label the cells of some SNPs from all samples."""
-    cohort, objective = response.cohort, response.objective
+    cohort, objective = response.study.cohort, response.objective
     codes, n_cells = cohort.allele_counts(snps), objective.n_levels * GENOTYPES ** len(snps)
     high = np.empty(n_cells, bool)
     label_cells(objective.kind, table_of(codes, objective).sum(axis=0), high)
@@ -131,7 +129,8 @@ def fit_model(response: Response, snps: Members) -> MdrModel:
     sums = np.bincount(cells[cells >= 0], response.values[cells >= 0], n_cells)
     described = cohort.describe(snps, alleles=True).set_axis(cohort.variant_index[snps].tolist())
     means = sums / np.where(counts > 0, counts, np.nan)
-    return MdrModel(described, cohort.environment_labels, counts, means, high)
+    environment = response.study.environment
+    return MdrModel(described, environment.labels if environment else (), counts, means, high)
 
 
 def welch_t(values: Floats, attribute: Floats) -> float:

@@ -1,45 +1,73 @@
-"""Add up the shards of a job array: their command runs once more, with its searches answered from them."""
-
-from __future__ import annotations
+"""Add up the shards of a job array: plan their command again, take its results from them, and finish it."""
 
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import gpuscan
-from gpuscan.engine.store.saved import Saved, read_saved
-from gpuscan.methods.run_shard import SHARDS_KEYWORD, restore_call
-from gpuscan.options.computing import ComputeOptions, refuse_unknown
-from gpuscan.options.formats import StrPath
-from gpuscan.options.inputs import flag_of
-from gpuscan.options.scale import ScaleOptions
+from gpuscan.engine.store.saved import SavedFile
+from gpuscan.engine.store.shards import add_up_shards
+from gpuscan.methods.frame.call import changed_settings, restore_call
+from gpuscan.methods.frame.search import Analysis, SearchRun
+from gpuscan.methods.igent import Igent
+from gpuscan.methods.mdr import Mdr
+from gpuscan.methods.scan import Scan
+from gpuscan.options.declaration import StrPath, flag_of, verb
+from gpuscan.options.shared import MachineOptions
+from gpuscan.options.verbs import VERBS, MergeOptions
 from gpuscan.runtime.errors import InputError
 
-_COMMANDS = ("scan", "mdr", "igent")
+_ANALYSES: dict[str, Callable[[Any], Analysis[Any]]] = {"scan": Scan, "mdr": Mdr, "igent": Igent}
 _SUFFIX = re.compile(r"\.\d+-of-\d+\.shard")
 _NAMED = 5
 
 
-def merge(shards: StrPath | Iterable[StrPath], *, out: StrPath | None = None, **options: Any) -> Any:
+@verb(MergeOptions)
+def merge(options: MergeOptions) -> Any:
     """Return what `scan`, `mdr` or `igent` would have, and write its files if `out` gives their prefix.
 
     `shards` are the `out` prefixes of the runs with `parallel=(K, N)`, or their .shard files. The inputs
     are read again from where the first share found them. Give `genotypes=`, `pheno=` and the like if they
     have moved or were arrays. The other keywords are those of computing, for the steps after the search.
     """
-    names = [shards] if isinstance(shards, str | os.PathLike) else list(shards)
-    paths = [path for name in names for path in _files_of(name)]
-    saved = _complete_set([(path, read_saved(path, "shard")) for path in paths])
-    header = next(iter(saved.values())).header
-    inputs = {name: options.pop(name) for name in header["call"]["inputs"] if name in options}
-    refuse_unknown(options, ComputeOptions, ScaleOptions)
-    if header["backend"] == "numpy" and not {"gpus", "backend"} & options.keys():
-        options["backend"] = "numpy"
-    keywords = restore_call(header["call"], inputs) | options | {SHARDS_KEYWORD: saved}
-    return getattr(gpuscan, header["command"])(keywords.pop("genotypes"), out=out, **keywords)
+    names = [options.shards] if isinstance(options.shards, str | os.PathLike) else options.shards
+    shards = _complete_set([SavedFile.read(path, "shard") for name in names for path in _files_of(name)])
+    header = shards[0].header
+    analysis = _ANALYSES[header["command"]](_options_of(header, options))
+    with ExitStack() as stack:
+        run = SearchRun(analysis, stack, shards)
+        searches = analysis.plan(run)
+        saved = [
+            (shard, run.format1_fingerprint if shard.format_version == 1 else run.fingerprint)
+            for shard in shards
+        ]
+        # What a shard's format did not share out comes last, and is run here.
+        shared = [
+            jobs for jobs in searches if all(each.covers(job) for _, each in saved for job in islice(jobs, 1))
+        ]
+        with run.stopwatch.stage("merge"):
+            merged = iter(add_up_shards(chain(*shared), saved))
+        results = [list(islice(merged, len(jobs))) for jobs in shared]
+        return analysis.finish(
+            run, results + [list(map(run.runner.run, jobs)) for jobs in searches[len(shared) :]]
+        )
+
+
+def _options_of(header: Mapping[str, Any], merging: MergeOptions) -> Any:
+    """The shards' options, with this call's ways of computing and its inputs in place of theirs."""
+    given = {name: value for name, value in vars(merging).items() if value is not None and name != "shards"}
+    machine = {name: given.pop(name) for name in ("out", *MachineOptions().values()) if name in given}
+    for name in given.keys() - header["call"]["inputs"].keys():
+        raise InputError(
+            f"The shards were made without {name} as a file or data, so {name}= cannot take effect."
+        )
+    if header["backend"] == "numpy" and merging.backend == "auto" and merging.gpus is None:
+        machine["backend"] = "numpy"
+    return VERBS[header["command"]](**restore_call(header["call"], given), **machine)
 
 
 def _files_of(name: StrPath) -> list[Path]:
@@ -54,25 +82,25 @@ def _files_of(name: StrPath) -> list[Path]:
     return sorted(map(Path, found))
 
 
-def _complete_set(shards: list[tuple[Path, Saved]]) -> dict[Path, Saved]:
+def _complete_set(shards: list[SavedFile]) -> list[SavedFile]:
     """The shards in order, if they are all the shares of one run, each once."""
     if not shards:
         raise InputError("No shard was given to merge.")
-    first_path, first = shards[0][0], shards[0][1].header
-    if first["version"] != gpuscan.__version__ or first["command"] not in _COMMANDS:
-        raise InputError(f"{first_path} was made by gpuscan {first['version']}. Merge it with that version.")
-    by_share: dict[int, tuple[Path, Saved]] = {}
-    for path, shard in shards:
-        difference = _difference(first, shard.header)
+    first = shards[0]
+    by_share: dict[int, SavedFile] = {}
+    for shard in shards:
+        difference = _difference(first, shard)
         if difference:
-            raise InputError(f"{first_path} and {path} are not from one run: they differ in {difference}.")
+            raise InputError(
+                f"{first.path} and {shard.path} are not from one run: they differ in {difference}."
+            )
         share = shard.header["share"][0]
         if share in by_share:
             raise InputError(
-                f"Share {share} is given twice, as {by_share[share][0]} and {path}. Give it once."
+                f"Share {share} is given twice, as {by_share[share].path} and {shard.path}. Give it once."
             )
-        by_share[share] = path, shard
-    n_shares = first["share"][1]
+        by_share[share] = shard
+    n_shares = first.header["share"][1]
     missing = [str(share) for share in range(1, n_shares + 1) if share not in by_share]
     if missing:
         listed = ", ".join(missing[:_NAMED]) + (
@@ -82,16 +110,20 @@ def _complete_set(shards: list[tuple[Path, Saved]]) -> dict[Path, Saved]:
             f"Of {n_shares} shares, these are missing: {listed}. Run each with --parallel K {n_shares}, and "
             "give them all."
         )
-    return dict(by_share[share] for share in sorted(by_share))
+    return [by_share[share] for share in sorted(by_share)]
 
 
-def _difference(first: dict[str, Any], other: dict[str, Any]) -> str | None:
-    for key in ("version", "command", "backend"):
+def _difference(one: SavedFile, another: SavedFile) -> str | None:
+    first, other = one.header, another.header
+    for key in ("command", "backend"):
         if first[key] != other[key]:
             return f"the {key} ({first[key]} and {other[key]})"
     if first["share"][1] != other["share"][1]:
         return f"the number of shares ({first['share'][1]} and {other['share'][1]})"
-    for name, value in first["options"].items():
-        if value != other["options"].get(name):
+    mine, theirs = changed_settings(first), changed_settings(other)
+    for name in mine | theirs:
+        if mine.get(name) != theirs.get(name):
             return flag_of(name)
-    return "their genotypes, samples, trait or covariates" if first["cohort"] != other["cohort"] else None
+    if one.format_version == another.format_version and first["cohort"] != other["cohort"]:
+        return "their genotypes, samples, trait or covariates"
+    return None

@@ -1,30 +1,23 @@
 """Redraw a finished scan's page, and save its plots. The genotypes are not needed."""
 
-from __future__ import annotations
-
 import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from jinja2 import UndefinedError
 
-from gpuscan.io.outputs.output_set import OutputSet
-from gpuscan.io.outputs.provenance import FORMAT_VERSION
+from gpuscan.io.outputs.files import OutputSet
+from gpuscan.io.outputs.provenance import RECORD_FORMAT
 from gpuscan.io.outputs.results import read_results
-from gpuscan.options.computing import build_group, refuse_unknown
-from gpuscan.options.show import ReportOptions
-from gpuscan.reporting.export import converter
-from gpuscan.reporting.figures import draw_figures
+from gpuscan.options.declaration import StrPath, is_path, verb
+from gpuscan.options.verbs import ReportOptions
+from gpuscan.reporting.figures import converter, draw_figures
 from gpuscan.reporting.page import render
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.log import log
-
-if TYPE_CHECKING:
-    from gpuscan.methods.scan_result import ScanResult
-
 
 _TABLES = ("joint", "interaction", "loci")
 
@@ -41,18 +34,16 @@ class Report:
         return f"<Report with the figures {', '.join(self.figures)}>"
 
 
-def report(
-    scan: str | os.PathLike[str] | ScanResult, *, out: str | os.PathLike[str] | None = None, **options: Any
-) -> Report:
+@verb(ReportOptions)
+def report(options: ReportOptions) -> Report:
     """Draw the page of a scan, given as the prefix of its files or as what `gpuscan.scan` returned.
 
     The page goes to `out` + ".html", and by default beside the scan's files if it has any.
     `figures="svg"`, `"pdf"` or `"png"` also saves each plot. Unusable input raises a `GpuscanError`.
     """
-    refuse_unknown(options, ReportOptions)
-    form = build_group(ReportOptions, options).figures
+    scan, out, form = options.scan, options.out, options.figures
     convert = converter(form or "svg")
-    if isinstance(scan, str | os.PathLike):
+    if is_path(scan):
         source = _prefix(scan)
         record = _read_record(source)
         tables = [_read_table(source, name, record) for name in _TABLES]
@@ -79,7 +70,7 @@ def report(
     return Report(html, {name: str(figure) for name, figure in figures.items()}, files)
 
 
-def _write(out: str | os.PathLike[str], contents: dict[str, bytes]) -> list[Path]:
+def _write(out: StrPath, contents: dict[str, bytes]) -> list[Path]:
     outputs = OutputSet(out, contents, inputs=())
     with outputs.writing() as paths:
         for suffix, content in contents.items():
@@ -88,7 +79,7 @@ def _write(out: str | os.PathLike[str], contents: dict[str, bytes]) -> list[Path
     return list(outputs.paths.values())
 
 
-def _prefix(scan: str | os.PathLike[str]) -> str:
+def _prefix(scan: StrPath) -> str:
     """OUT, also from what a shell's completion makes of it."""
     given = os.fspath(scan)
     for ending in ("", ".", ".json", ".html", ".log", *(f".{name}.tsv" for name in _TABLES)):
@@ -105,9 +96,9 @@ def _read_record(prefix: str) -> dict[str, Any]:
         raise InputError(f"{path} is not JSON ({error}). Give the --out of a finished scan.") from None
     if not isinstance(record, dict) or "format_version" not in record:
         raise InputError(f"{path} was not written by gpuscan. Give the --out of a finished scan.")
-    if record["format_version"] != FORMAT_VERSION:
+    if record["format_version"] != RECORD_FORMAT:
         raise InputError(
-            f"{path} has format version {record['format_version']}, and this gpuscan reads {FORMAT_VERSION}. "
+            f"{path} has format version {record['format_version']}, and this gpuscan reads {RECORD_FORMAT}. "
             f"Draw it with gpuscan {record.get('version')}, which wrote it."
         )
     _require_follow_up(record, str(path))

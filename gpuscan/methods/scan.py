@@ -1,42 +1,39 @@
-"""Scan pairs of SNPs: choose the pairs, find the two lists, follow them up, and write the files."""
+"""Scan pairs of SNPs: choose the pairs, find the lists, follow them up, and write the files."""
 
 import math
 import os
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 
+from gpuscan.engine.job import Series, TaskResult
+from gpuscan.engine.reducers import stream_files
 from gpuscan.followup.annotate import plain_rows
-from gpuscan.followup.snps import FAMILY_WISE_ALPHA, bonferroni_log10p
 from gpuscan.followup.stages import follow_up
-from gpuscan.io.outputs.npy import stream_npy
-from gpuscan.io.outputs.results import write_results
-from gpuscan.methods.run import Request, Run
+from gpuscan.methods.frame.search import Analysis, SearchRun, execute
 from gpuscan.methods.scan_result import ScanResult
-from gpuscan.options.inputs import InputOptions
-from gpuscan.options.scan import FollowUpOptions, ScanOptions
-from gpuscan.runtime.arrays import Rows
+from gpuscan.options.declaration import verb
+from gpuscan.options.verbs import ScanOptions
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.log import log
-from gpuscan.runtime.progress import progress_bar
-from gpuscan.searches.all_pairs import ALL_PAIRS_DTYPE, all_pairs
+from gpuscan.searches.all_pairs import AllPairsJob
 from gpuscan.searches.budget import plan_rows
-from gpuscan.searches.choice import choose_pairs, choose_scope
-from gpuscan.searches.listed_pairs import ListJob
-from gpuscan.searches.null_maxima import NullMaxima
-from gpuscan.searches.pairs import PairJob, pair_goal
+from gpuscan.searches.pairs import ListedPairJob, PairJob, PairSpec
 from gpuscan.searches.permutations import Permutations
+from gpuscan.searches.scope import choose_pairs, choose_scope
+from gpuscan.stats.marginal import FAMILY_WISE_ALPHA, bonferroni_log10p
+from gpuscan.stats.pair_tests import INTERACTION, JOINT, PAIR_TESTS
+from gpuscan.stats.pair_tests.base import PairTest
 
-__all__ = ["ScanResult", "scan"]
-
-
-_SUFFIXES = ("joint.tsv", "interaction.tsv")
 _FOLLOW_UP_SUFFIXES = ("loci.tsv", "snps.tsv", "html")
 _ALL_PAIRS_SUFFIXES = ("all_pairs.npy", "all_pairs.snps.tsv")
 
 
-def scan(genotypes: Any, *, out: str | os.PathLike[str] | None = None, **options: Any) -> ScanResult:
+@verb(ScanOptions)
+def scan(options: ScanOptions) -> ScanResult:
     """Score every pair of SNPs and return the best by joint association and by interaction, refitted.
 
     `genotypes` is the prefix of a PLINK fileset, a `Bfile`, `Pfile`, `Vcf` or `Table`, a NumPy or dask array
@@ -44,111 +41,123 @@ def scan(genotypes: Any, *, out: str | os.PathLike[str] | None = None, **options
     the options of `gpuscan scan` with underscores for hyphens. `pheno` also takes one value per sample,
     `set` and `set2` SNP IDs, and `pairs` pairs of IDs or an earlier list. `follow_up=False` gives only the
     two plain lists. Files are written only if `out` gives their prefix. Unusable input raises a
-    `GpuscanError`.
+    `GpuscanError`. With `dry_run` or `parallel` it returns None.
     """
-    request = Request("scan", genotypes, out, options, ScanOptions, FollowUpOptions)
-    lists, after = request.options(ScanOptions), request.options(FollowUpOptions)
-    if out is None and lists.all_pairs:
-        raise InputError("all_pairs=True streams its scores to a file. Give the file's prefix with out=.")
-    suffixes = _SUFFIXES + (_FOLLOW_UP_SUFFIXES if after.follow_up else ())
-    with request.start(suffixes + (_ALL_PAIRS_SUFFIXES if lists.all_pairs else ())) as run:
-        job, n_pairs = _plan(run, lists, after)
-        hits, nulls = _search(run, job, n_pairs, after.permutations or 0)
-        if after.follow_up:
-            joint, interaction, loci, make_snps = follow_up(run, job.scope, hits, nulls)
-            result = ScanResult(joint, interaction, run.provenance(), loci, make_snps)
+    return cast(ScanResult, execute(Scan(options)))
+
+
+class Scan(Analysis[ScanOptions]):
+    def suffixes(self) -> Iterable[str]:
+        others = _FOLLOW_UP_SUFFIXES * bool(self.options.follow_up) + _ALL_PAIRS_SUFFIXES * bool(
+            self.options.all_pairs
+        )
+        return *(f"{test.name}.tsv" for test in PAIR_TESTS), *others
+
+    def plan(self, run: SearchRun) -> list[Series]:
+        options, cohort, model = self.options, run.study.cohort, run.study.null_model
+        if options.min_n > cohort.n_samples:
+            raise InputError(
+                f"No pair can be tested: only {cohort.n_samples} samples are left, and a pair needs "
+                f"{options.min_n}. Analyse more samples or lower --min-n."
+            )
+        scope = choose_scope(cohort, options)
+        pairs = None if options.pairs is None else choose_pairs(cohort, options.pairs, scope)
+        self._n_pairs = n_pairs = scope.n_pairs(cohort.n_variants) if pairs is None else len(pairs)
+        if not n_pairs:
+            remedy = (
+                "Lower --min-distance" if options.min_distance else "Give --set and --set2 different SNPs"
+            )
+            raise InputError(f"No pair of SNPs is left to test. {remedy}.")
+        room = plan_rows(
+            options,
+            n_lists=len(PAIR_TESTS),
+            n_pairs=n_pairs,
+            n_snps=cohort.n_variants,
+            folder=run.outputs.folder if run.outputs else None,
+            reused_disk=sum(file.stat().st_size for file in stream_files(run.stem))
+            if options.all_pairs
+            else 0,
+        )
+        log.info("Scanning %s pairs.", f"{n_pairs:,}")
+
+        floor = -math.inf if options.max_p is None else -math.log10(options.max_p)
+        search = (
+            cohort,
+            model.scan_values,
+            PairSpec(PAIR_TESTS, options.min_n, options.top, floor, room),
+            scope,
+        )
+        self._job = PairJob(*search) if pairs is None else ListedPairJob(*search, pairs=pairs)
+        self._permutations = Permutations(self._job, model, n_pairs, options.permutations or 0, options.seed)
+        return [
+            [self._job],
+            self._permutations.jobs(),
+            [AllPairsJob(*search, stem=run.stem)] * bool(options.all_pairs),
+        ]
+
+    def finish(self, run: SearchRun, results: list[list[TaskResult]]) -> ScanResult:
+        [best], permuted, all_pairs = results
+        options, n_pairs, found = (
+            self.options,
+            self._n_pairs,
+            dict(zip(PAIR_TESTS, best.outputs, strict=True)),
+        )
+        tested, interactions = len(found[JOINT]), len(found[INTERACTION])
+        if not options.given("top", "max_p") and interactions < n_pairs:
+            log.warning(
+                "Of the %d listed pairs, %d have no test and are in neither list, "
+                "and %d more have no interaction test.",
+                *(n_pairs, n_pairs - tested, tested - interactions),
+            )
+        entries = {
+            "pairs_tested": n_pairs,
+            "pairs_refined": best.refined,
+            "bonferroni_p": FAMILY_WISE_ALPHA / n_pairs,
+            "bonferroni_log10p": bonferroni_log10p(n_pairs),
+        }
+        if options.follow_up:
+            nulls = self._permutations.maxima(permuted, run.runner)
+            lists, loci, make_snps, more = follow_up(
+                run.study,
+                options,
+                self._job,
+                found,
+                nulls,
+                n_pairs=n_pairs,
+                backend=run.placement.backend,
+                threads=run.threads,
+                stopwatch=run.stopwatch,
+            )
+            entries |= more
+            result = ScanResult(lists[JOINT], lists[INTERACTION], run.record(entries), loci, make_snps)
         else:
-            joint, interaction = (plain_rows(run.cohort, each) for each in hits)
-            result = ScanResult(joint, interaction, run.provenance())
+            lists = {test: plain_rows(run.study.cohort, rows) for test, rows in found.items()}
+            result = ScanResult(lists[JOINT], lists[INTERACTION], run.record(entries))
         log.info("\n%s\n", result)
-        if run.outputs:
-            with run.writing() as paths:
-                _write(run, result, paths)
-            result.provenance = run.provenance()
+        result.provenance = run.write(entries, partial(self._files, run, result, lists, all_pairs))
         return result
 
-
-def _plan(run: Run, lists: ScanOptions, after: FollowUpOptions) -> tuple[PairJob, int]:
-    """The job and its number of pairs, or a refusal if it cannot be done."""
-    cohort = run.cohort
-    if lists.min_n > cohort.n_samples:
-        raise InputError(
-            f"No pair can be tested: only {cohort.n_samples} samples are left, and a pair needs "
-            f"{lists.min_n}. Analyse more samples or lower --min-n."
-        )
-    scope = choose_scope(cohort, lists)
-    pairs = None if lists.pairs is None else choose_pairs(cohort, lists.pairs, scope)
-    n_pairs = scope.n_pairs(cohort.n_variants) if pairs is None else len(pairs)
-    if not n_pairs:
-        remedy = "Lower --min-distance" if lists.min_distance else "Give --set and --set2 different SNPs"
-        raise InputError(f"No pair of SNPs is left to test. {remedy}.")
-    max_rows = plan_rows(
-        lists,
-        n_pairs=n_pairs,
-        n_snps=cohort.n_variants,
-        follow_up=after.follow_up,
-        # Blocks stream from disk when memory is short, so only --all-pairs holds them all.
-        packed_bytes=run.backend.packed_bytes(cohort) if lists.all_pairs else 0,
-        folder=run.folder,
-    )
-    goal = pair_goal(cohort.trait, top=lists.top, max_p=lists.max_p, min_n=lists.min_n, max_rows=max_rows)
-    if pairs is None:
-        return PairJob(cohort, goal, scope), n_pairs
-    return ListJob(cohort, goal, scope, pairs=pairs), n_pairs
-
-
-def _search(
-    run: Run, job: PairJob, n_pairs: int, n_permutations: int
-) -> tuple[tuple[Rows, ...], list[NullMaxima]]:
-    """The two lists and, with permutations, the null of each one's best score."""
-    log.info("Scanning %s pairs.", f"{n_pairs:,}")
-    permutations = Permutations(job, n_pairs, n_permutations, run.request.options(InputOptions).seed)
-    [best], *permuted = run.runner.run_shared([job], *([permutations] if permutations else []))
-    options = run.request.options(ScanOptions)
-    if options.top is None and options.max_p is None and len(best.lists[1]) < n_pairs:
-        log.warning(
-            "Of the %d listed pairs, %d have no test and are in neither list, "
-            "and %d more have no interaction test.",
-            *(n_pairs, n_pairs - len(best.lists[0]), len(best.lists[0]) - len(best.lists[1])),
-        )
-    run.record |= {
-        "pairs_tested": n_pairs,
-        "pairs_refined": best.refined,
-        "bonferroni_p": FAMILY_WISE_ALPHA / n_pairs,
-        "bonferroni_log10p": bonferroni_log10p(n_pairs),
-    }
-    return best.lists, permutations.maxima(permuted[0], run.runner) if permutations else []
-
-
-def _write(run: Run, result: ScanResult, paths: dict[str, Path]) -> None:
-    stage = run.stopwatch.stage
-    tables = {"joint.tsv": result.joint, "interaction.tsv": result.interaction}
-    if "html" in paths:
-        with stage("snps"):
-            tables |= {"loci.tsv": result.loci, "snps.tsv": result.snps}
-        with stage("report"):
-            paths["html"].write_bytes(result.html.encode())
-    elif earlier := [name for name in _FOLLOW_UP_SUFFIXES if os.path.exists(f"{run.request.out}.{name}")]:
-        names = ", ".join(f"{run.request.out}.{name}" for name in earlier)
-        log.warning("These files are left from an earlier run, and do not describe this one: %s.", names)
-    with stage("write"):
-        for suffix, table in tables.items():
-            write_results(paths[suffix], table)
-    if "all_pairs.npy" in paths:
-        with stage("all_pairs"):
-            _write_all_pairs(run, paths["all_pairs.npy"], paths["all_pairs.snps.tsv"])
-
-
-def _write_all_pairs(run: Run, scores_path: Path, snps_path: Path) -> None:
-    cohort, n_pairs = run.cohort, math.comb(run.cohort.n_variants, 2)
-    write_results(snps_path, cohort.describe(np.arange(cohort.n_variants)))
-    with progress_bar("All pairs", n_pairs, shown=run.compute.progress) as advance:
-        chunks = all_pairs(
-            cohort,
-            run.backend,
-            min_n=run.request.options(ScanOptions).min_n,
-            threads=run.threads,
-            block_size=run.compute.block_size,
-            progress=advance,
-        )
-        stream_npy(scores_path, chunks, dtype=ALL_PAIRS_DTYPE, length=n_pairs)
+    def _files(
+        self,
+        run: SearchRun,
+        result: ScanResult,
+        lists: dict[PairTest, pd.DataFrame],
+        all_pairs: list[TaskResult],
+    ) -> dict[str, Any]:
+        files: dict[str, Any] = {f"{test.name}.tsv": rows for test, rows in lists.items()}
+        if self.options.follow_up:
+            with run.stopwatch.stage("snps"):
+                files |= {"loci.tsv": result.loci, "snps.tsv": result.snps}
+            with run.stopwatch.stage("report"):
+                files["html"] = result.html.encode()
+        elif earlier := [
+            path for name in _FOLLOW_UP_SUFFIXES if os.path.exists(path := f"{self.options.out}.{name}")
+        ]:
+            log.warning(
+                "These files are left from an earlier run, and do not describe this one: %s.",
+                ", ".join(earlier),
+            )
+        for streamed in all_pairs:
+            snps = run.study.cohort.describe(np.arange(run.study.cohort.n_variants))
+            files |= zip(_ALL_PAIRS_SUFFIXES, (*streamed.outputs, snps), strict=True)
+        return files

@@ -1,7 +1,5 @@
 """What `gpuscan.scan` returns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +7,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from gpuscan.reporting.scan_summary import summarise_scan
+from gpuscan.reporting.terminal import summarise_scan
 from gpuscan.runtime.errors import InputError
 
 Part = TypeVar("Part")

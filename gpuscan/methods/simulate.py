@@ -1,20 +1,17 @@
 """Write a PLINK fileset of independent SNPs, with a trait that one pair drives through interaction alone."""
 
-from __future__ import annotations
-
 import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpuscan.io.genotypes.plink import BED_MAGIC
-from gpuscan.io.outputs.output_set import OutputSet
-from gpuscan.options.computing import refuse_unknown
-from gpuscan.options.simulate import SimulateOptions
+from gpuscan.io.outputs.files import OutputSet
+from gpuscan.options.declaration import verb
+from gpuscan.options.verbs import SimulateOptions
+from gpuscan.runtime.arrays import Bytes, Floats, Mask
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.log import log
 from gpuscan.runtime.resources import free_disk
@@ -36,65 +33,62 @@ class Simulation:
     planted: tuple[str, ...]  # the pair's SNP IDs in file order; empty if none was planted
 
 
-def simulate(out: str | os.PathLike[str], **options: Any) -> Simulation:
-    """Write OUT.bed, OUT.bim and OUT.fam. The keywords are the fields of `SimulateOptions`."""
-    refuse_unknown(options, SimulateOptions)
-    settings = SimulateOptions(**options)
-    outputs = OutputSet(os.fspath(out).removesuffix(".bed"), ("bed", "bim", "fam"), inputs=())
-    _check_room(outputs.folder, settings)
+@verb(SimulateOptions)
+def simulate(options: SimulateOptions) -> Simulation:
+    """Write OUT.bed, OUT.bim and OUT.fam."""
+    outputs = OutputSet(os.fspath(options.out).removesuffix(".bed"), ("bed", "bim", "fam"), inputs=())
+    _check_room(outputs.folder, options)
     # Separate streams, so that the other SNPs do not depend on the trait or the planted pair.
-    call_rng, pair_rng, trait_rng = np.random.default_rng(settings.seed).spawn(3)
-    planted, liability = _plant_pair(settings, pair_rng, trait_rng)
+    call_rng, pair_rng, trait_rng = np.random.default_rng(options.seed).spawn(3)
+    planted, liability = _plant_pair(options, pair_rng, trait_rng)
     with outputs.writing() as paths:
-        _write_bed(paths["bed"], settings, planted, call_rng)
-        _write_bim(paths["bim"], settings.snps)
-        _write_fam(paths["fam"], settings, liability)
+        _write_bed(paths["bed"], options, planted, call_rng)
+        _write_bim(paths["bim"], options.snps)
+        _write_fam(paths["fam"], options, liability)
     log.info(
-        "Wrote %d samples and %d SNPs to %s.bed/.bim/.fam.", settings.samples, settings.snps, outputs.prefix
+        "Wrote %d samples and %d SNPs to %s.bed/.bim/.fam.", options.samples, options.snps, outputs.prefix
     )
     pair = tuple(_snp_id(row) for row in planted)
     log.info("Planted pair: %s.", " x ".join(pair) or "none")
     return Simulation(outputs.prefix, pair)
 
 
-def _check_room(folder: Path, settings: SimulateOptions) -> None:
-    needed = settings.snps * packed_width(settings.samples)
-    needed += (settings.snps + settings.samples) * _MAX_LINE_BYTES
+def _check_room(folder: Path, options: SimulateOptions) -> None:
+    needed = options.snps * packed_width(options.samples)
+    needed += (options.snps + options.samples) * _MAX_LINE_BYTES
     free = free_disk(folder)
     if needed > free:
         raise InputError(
-            f"{settings.snps} SNPs x {settings.samples} samples need {needed / 1e9:.3g} GB, but {folder} has "
+            f"{options.snps} SNPs x {options.samples} samples need {needed / 1e9:.3g} GB, but {folder} has "
             f"{free / 1e9:.3g} GB free. Simulate fewer, or choose another --out."
         )
 
 
 def _plant_pair(
-    settings: SimulateOptions, pair_rng: np.random.Generator, trait_rng: np.random.Generator
-) -> tuple[dict[int, NDArray[np.uint8]], NDArray[np.float64]]:
+    options: SimulateOptions, pair_rng: np.random.Generator, trait_rng: np.random.Generator
+) -> tuple[dict[int, Bytes], Floats]:
     """The planted SNPs' codes by row, and a trait that is higher in carriers at just one of the two."""
-    noise = trait_rng.standard_normal(settings.samples)
-    if settings.effect == 0:
+    noise = trait_rng.standard_normal(options.samples)
+    if options.effect == 0:
         return {}, noise
-    rows = sorted(pair_rng.choice(settings.snps, 2, replace=False).tolist())
-    codes = _draw_codes(pair_rng, np.full(2, _PLANTED_MAF), settings.samples, missing_rate=0)
+    rows = sorted(pair_rng.choice(options.snps, 2, replace=False).tolist())
+    codes = _draw_codes(pair_rng, np.full(2, _PLANTED_MAF), options.samples, missing_rate=0)
     carrier = codes != HOM_A2
     signal = np.where(carrier[0] ^ carrier[1], 1.0, -1.0)
     # Calls go missing only after they have acted on the trait.
-    codes[pair_rng.random(codes.shape) < settings.missing_rate] = MISSING
-    liability = math.sqrt(settings.effect) * signal + math.sqrt(1 - settings.effect) * noise
+    codes[pair_rng.random(codes.shape) < options.missing_rate] = MISSING
+    liability = math.sqrt(options.effect) * signal + math.sqrt(1 - options.effect) * noise
     return dict(zip(rows, codes, strict=True)), liability
 
 
-def _draw_codes(
-    rng: np.random.Generator, maf: NDArray[np.float64], n_samples: int, missing_rate: float
-) -> NDArray[np.uint8]:
+def _draw_codes(rng: np.random.Generator, maf: Floats, n_samples: int, missing_rate: float) -> Bytes:
     """AlleleCounts[variants, samples] in Hardy-Weinberg proportions, with A1 the minor allele."""
     size = len(maf) * n_samples
     draws = rng.bit_generator.random_raw((size + 1) // 2).view(np.uint32)[:size].reshape(len(maf), n_samples)
 
-    def below(share_of_called: NDArray[np.float64]) -> NDArray[np.uint8]:
+    def below(share_of_called: Floats) -> Bytes:
         limit = (missing_rate + (1 - missing_rate) * share_of_called) * (2**32 - 1)
-        is_below: NDArray[np.bool_] = draws < limit.astype(np.uint32)[:, None]
+        is_below: Mask = draws < limit.astype(np.uint32)[:, None]
         return is_below.view(np.uint8)
 
     # One draw decides a call: its range is cut into missing, hom A1, het and hom A2, in that order.
@@ -105,14 +99,14 @@ def _draw_codes(
 
 
 def _write_bed(
-    path: Path, settings: SimulateOptions, planted: dict[int, NDArray[np.uint8]], rng: np.random.Generator
+    path: Path, options: SimulateOptions, planted: dict[int, Bytes], rng: np.random.Generator
 ) -> None:
-    step = max(1, _CALLS_PER_CHUNK // settings.samples)
+    step = max(1, _CALLS_PER_CHUNK // options.samples)
     with path.open("wb") as bed:
         bed.write(BED_MAGIC)
-        for start in range(0, settings.snps, step):
-            maf = rng.uniform(settings.min_maf, settings.max_maf, min(step, settings.snps - start))
-            codes = _draw_codes(rng, maf, settings.samples, settings.missing_rate)
+        for start in range(0, options.snps, step):
+            maf = rng.uniform(options.min_maf, options.max_maf, min(step, options.snps - start))
+            codes = _draw_codes(rng, maf, options.samples, options.missing_rate)
             for row, planted_codes in planted.items():
                 if start <= row < start + step:
                     codes[row - start] = planted_codes
@@ -127,11 +121,11 @@ def _write_bim(path: Path, n_snps: int) -> None:
             bim.write(f"{chromosome + 1}\t{_snp_id(row)}\t0\t{(rank + 1) * _SPACING_BP}\tA\tG\n")
 
 
-def _write_fam(path: Path, settings: SimulateOptions, liability: NDArray[np.float64]) -> None:
+def _write_fam(path: Path, options: SimulateOptions, liability: Floats) -> None:
     values = liability
-    if settings.trait == "binary":
-        values = np.ones(settings.samples)
-        values[np.argsort(-liability, kind="stable")[: settings.n_cases]] = 2
+    if options.trait == "binary":
+        values = np.ones(options.samples)
+        values[np.argsort(-liability, kind="stable")[: options.n_cases]] = 2
     with path.open("w") as fam:
         for sample, value in enumerate(values.tolist()):
             fam.write(f"sample{sample} sample{sample} 0 0 {sample % 2 + 1} {value:.8g}\n")

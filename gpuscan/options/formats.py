@@ -1,23 +1,24 @@
-"""The names of genotype files, each marked with its format. Kept free of heavy imports."""
-
-from __future__ import annotations
+"""The names of genotype files, each marked with its format."""
 
 import os
 from pathlib import Path
+from typing import ClassVar
 
+from gpuscan.options.declaration import StrPath, is_path
 from gpuscan.runtime.errors import InputError
-
-StrPath = str | os.PathLike[str]
 
 
 class GenotypeFiles:
     """The files of one cohort; several names are its chromosomes or other parts, in order."""
 
+    flag: ClassVar[str]
+    help: ClassVar[str]
+    several = True
     # The files of a fileset: calls, variants, samples. Empty where one file holds everything.
     suffixes: tuple[str, ...] = ()
 
     def __init__(self, *names: StrPath) -> None:
-        if not names or not all(isinstance(name, str | os.PathLike) for name in names):
+        if not names or not all(map(is_path, names)):
             kind = type(self).__name__
             raise InputError(
                 f"{kind} takes one path or more, as in {kind}('chr1', 'chr2') or {kind}(*paths)."
@@ -48,12 +49,14 @@ class GenotypeFiles:
 class Bfile(GenotypeFiles):
     """PLINK 1 filesets, by prefix."""
 
+    flag, help = "--bfile", "genotypes in PREFIX.bed, .bim and .fam; one prefix, or one per part"
     suffixes = (".bed", ".bim", ".fam")
 
 
 class Pfile(GenotypeFiles):
     """PLINK 2 filesets, by prefix."""
 
+    flag, help = "--pfile", "genotypes in PREFIX.pgen, .pvar and .psam"
     suffixes = (".pgen", ".pvar", ".psam")
 
     @classmethod
@@ -66,9 +69,28 @@ class Pfile(GenotypeFiles):
 class Vcf(GenotypeFiles):
     """VCF, gzipped VCF or BCF files."""
 
+    flag, help = "--vcf", "genotypes in VCF or BCF files"
+
 
 class Table(GenotypeFiles):
     """A table as the MDR program reads it: a header, a column for each SNP, and the trait last."""
 
+    flag, help = "--table", "genotypes and trait in the MDR program's text format"
+    several = False
+
     def __init__(self, path: StrPath) -> None:
         super().__init__(path)
+
+
+FORMATS = (Bfile, Pfile, Vcf, Table)
+
+
+def named_files(genotypes: object) -> GenotypeFiles | None:
+    """The files that a verb's `genotypes` stands for, unless it holds the calls itself."""
+    return (
+        Bfile(genotypes)
+        if is_path(genotypes)
+        else genotypes
+        if isinstance(genotypes, GenotypeFiles)
+        else None
+    )

@@ -1,6 +1,6 @@
-"""Every figure of a scan."""
+"""A scan's plots by name, and their conversion from SVG to other formats."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -9,6 +9,9 @@ from markupsafe import Markup
 from gpuscan.reporting.cells import draw_cells, value_title
 from gpuscan.reporting.hit_map import draw_hit_map
 from gpuscan.reporting.qq import draw_qq
+from gpuscan.runtime.errors import InputError
+
+_PNG_PPI = 300
 
 
 def is_rank_normal(record: Mapping[str, Any]) -> bool:
@@ -32,3 +35,19 @@ def draw_figures(
     for rank, pair in enumerate(record["top_pairs"], 1):
         figures[f"pair{rank}"] = draw_cells(pair, title, binary=binary)
     return figures
+
+
+def converter(figure_format: str) -> Callable[[str], bytes]:
+    """The function from an SVG document to a file's contents. Ask for it before the work: it may refuse."""
+    if figure_format == "svg":
+        return str.encode
+    try:
+        import vl_convert
+    except ImportError:
+        raise InputError(
+            f"Figures as {figure_format.upper()} need the package vl-convert-python. Install it with "
+            "`pip install vl-convert-python`, or use --figures svg."
+        ) from None
+    if figure_format == "pdf":
+        return vl_convert.svg_to_pdf
+    return lambda drawing: vl_convert.svg_to_png(drawing, ppi=_PNG_PPI)

@@ -12,9 +12,13 @@ from markupsafe import Markup
 from numpy.typing import NDArray
 
 from gpuscan.reporting import svg
-from gpuscan.reporting.genome import LABEL_SIZE, GenomeAxis
+from gpuscan.runtime.arrays import Floats, Integers, Mask
 
-Pixels = NDArray[np.float64]
+LABEL_SIZE = 11
+_LONGEST_NAME = 12
+_NARROWEST_BAND = 2.0  # pixels; finer stripes would only shimmer
+_UNITS = ((1e6, "Mb"), (1e3, "kb"), (1.0, "bp"))
+Pixels = Floats
 
 SIDE = 540
 _TOP, _RIGHT, _BELOW = 12, 40, 96
@@ -28,6 +32,58 @@ _SCAN_ONLY: dict[str, str | float] = {"fill": "none", "stroke": svg.INK, "stroke
 _INTERACTION_TILE, _JOINT_TILE, _STRONG_JOINT_TILE = "#87929e", svg.SKY, "#005a8e"
 _OPACITIES = (0.45, 0.7, 1.0)
 _CROWDED = 8  # pairs in a square; the darkest shade is kept for about this many or more
+
+
+class GenomeAxis:
+    """Maps a chromosome and a position to a pixel from 0 to `length`.
+
+    A chromosome is as wide as the span of its SNPs. One whose SNPs share one position, as in a file with
+    no map, gets a width for its number of SNPs, and they all lie at its middle.
+    """
+
+    def __init__(self, chromosomes: Sequence[Mapping[str, Any]], length: float) -> None:
+        table = pd.DataFrame(chromosomes)
+        self._names = pd.Index(table["name"], dtype=object)
+        self._starts, snps = table["start"].to_numpy(np.float64), table["snps"].to_numpy(np.float64)
+        spans = table["end"].to_numpy(np.float64) - self._starts
+        self._mapped = spans > 0
+        spacing = spans.sum() / snps[self._mapped].sum() if self._mapped.any() else 1.0
+        widths = np.where(self._mapped, spans, snps * spacing)
+        self._per_base = length / widths.sum()
+        self._edges = np.append(0, widths.cumsum()) * self._per_base
+        self._middles = (self._edges[:-1] + self._edges[1:]) / 2
+        self.length = length
+
+        self._by_position = len(table) == 1 and bool(self._mapped[0])
+        self._unit, unit_name = next(unit for unit in _UNITS if unit[0] <= max(spans[0], 1))
+        only = f"Chromosome {svg.shortened(self._names[0], 30)} ({unit_name})"
+        self.title = only if self._by_position else "Chromosome"
+
+    def place(self, chromosomes: "pd.Series[Any]", positions: "pd.Series[Any]") -> Floats:
+        codes, names = chromosomes.factorize()
+        which = self._names.get_indexer(names.astype(object))[codes]
+        pixels = self._edges[which] + (positions.to_numpy(np.float64) - self._starts[which]) * self._per_base
+        return np.asarray(
+            np.clip(np.where(self._mapped[which], pixels, self._middles[which]), 0, self.length)
+        )
+
+    def bands(self) -> list[tuple[float, float]]:
+        """The start and width of every other chromosome, for shading."""
+        widths = np.diff(self._edges)
+        return [(self._edges[at], widths[at]) for at in np.flatnonzero(widths >= _NARROWEST_BAND)[1::2]]
+
+    def labels(self, *, stacked: bool) -> list[tuple[float, str]]:
+        """Pixels and texts that do not collide, side by side or `stacked`; wide chromosomes come first."""
+        if self._by_position:
+            low = self._starts[0] / self._unit
+            return svg.Scale(low, low + self.length / self._per_base / self._unit, 0, self.length).ticks()
+        placed: list[tuple[float, float, str]] = []
+        for at in np.argsort(-np.diff(self._edges), kind="stable")[: int(self.length)]:
+            name, middle = svg.shortened(self._names[at], _LONGEST_NAME), self._middles[at]
+            reach = (LABEL_SIZE if stacked else svg.text_width(name, LABEL_SIZE)) / 2 + 1
+            if all(abs(middle - other) >= reach + other_reach for other, other_reach, _ in placed):
+                placed.append((middle, reach, name))
+        return sorted((middle, name) for middle, _, name in placed)
 
 
 def draw_hit_map(
@@ -67,7 +123,7 @@ def draw_hit_map(
     return svg.figure(left + SIDE + _RIGHT, _TOP + SIDE + _BELOW, description, square)
 
 
-def unconfirmed(pairs: pd.DataFrame, threshold: float) -> NDArray[np.bool_]:
+def unconfirmed(pairs: pd.DataFrame, threshold: float) -> Mask:
     """A mask of the pairs whose interaction reaches the threshold in the scan and not in the refit."""
     return np.array((pairs["INT_LOG10P"] >= threshold) & (pairs["SIGNIFICANT"] != 1), bool)
 
@@ -79,7 +135,7 @@ def _places(axis: GenomeAxis, pairs: pd.DataFrame, *, above: bool) -> tuple[Pixe
     return (early, SIDE - late) if above else (late, SIDE - early)
 
 
-def _bins(x: Pixels, y: Pixels, size: int) -> NDArray[np.int64]:
+def _bins(x: Pixels, y: Pixels, size: int) -> Integers:
     column, row = (np.minimum(pixels, SIDE - 1).astype(np.int64) // size for pixels in (x, y))
     return np.asarray(row * SIDE + column)
 
@@ -97,7 +153,7 @@ def _tiles(x: Pixels, y: Pixels, colour: str, kind: str, opacities: Sequence[flo
     return svg.tag("g", *paths, fill=colour, id=kind, shape_rendering="crispEdges")
 
 
-def _best_of_each_bin(x: Pixels, y: Pixels, scores: Pixels, chosen: NDArray[np.bool_]) -> NDArray[np.intp]:
+def _best_of_each_bin(x: Pixels, y: Pixels, scores: Pixels, chosen: Mask) -> NDArray[np.intp]:
     """Rows among the `chosen`, best first."""
     rows = np.flatnonzero(chosen)
     rows = rows[np.argsort(-scores[rows], kind="stable")]

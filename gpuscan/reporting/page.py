@@ -12,6 +12,7 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup
 
+from gpuscan.followup.annotate import FLAGS
 from gpuscan.reporting.figures import draw_figures, is_rank_normal
 from gpuscan.reporting.hit_map import unconfirmed
 from gpuscan.reporting.svg import shortened, writable
@@ -19,14 +20,8 @@ from gpuscan.reporting.svg import shortened, writable
 SHOWN_LOCI = 200
 SHOWN_JOINT_PAIRS = 10
 _NO_VALUE = "\N{EN DASH}"
-_FLAGS = {
-    "close": "The SNPs are near each other, and may together tag one untyped variant",
-    "correlated": "The SNPs are in linkage disequilibrium",
-    "tiny_cell": "A cell holds only a few samples",
-    "mean1": "SNP 1 has a strong effect of its own",
-    "mean2": "SNP 2 has a strong effect of its own",
-    "variance1": "SNP 1 changes the trait's variance",
-    "variance2": "SNP 2 changes the trait's variance",
+_MEANINGS = {
+    **{flag.name: flag.meaning for flag in FLAGS},
     "untested": "The pair has no interaction test",
     "singular": "A refit has no unique solution",
     "separation": "A refit predicts some samples perfectly",
@@ -52,7 +47,7 @@ def render(
         unconfirmed=int(unconfirmed(interaction, record["bonferroni_log10p"]).sum()),
         n_loci=len(loci),
         joint=shown_joint,
-        flags={flag: meaning for flag, meaning in _FLAGS.items() if flag in raised},
+        flags={flag: meaning for flag, meaning in _MEANINGS.items() if flag in raised},
         chromosome_order={chromosome["name"]: at for at, chromosome in enumerate(record["chromosomes"])},
         style=Markup(_asset("page.css")),
         script=Markup(script),

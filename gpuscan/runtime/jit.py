@@ -1,18 +1,15 @@
 """Numba compilation with the package's defaults and a cache that cannot go stale.
 
 Numba's own cache watches only the file that defines a function, although the code and constants of
-other files are compiled into it, and it raises when it finds no writable folder. This one also watches
-every file of the package that the function's file imports, directly or not, and lives in `cache_dir`.
+other files are compiled into it, and it raises when it finds no writable folder. This one lives in
+`cache_dir`, and also watches the `_SHARED_FOLDERS`. Compiled code may draw on no other file but its own.
 """
 
-import ast
 import contextlib
 import functools
-import hashlib
 import logging
-import re
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
@@ -20,13 +17,14 @@ import numba
 import numba.extending
 from numba import types
 from numba.core import caching, event
+from xxhash import xxh3_128
 
 from gpuscan.runtime.cache import cache_dir
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(rb"^ *((?:from [\w.]+ import |import (?=gpuscan))(?:\([^)]*\)|.*))", re.MULTILINE)
+_SHARED_FOLDERS = ("runtime", "stats", "backends")
 
 
 @overload
@@ -66,41 +64,16 @@ def popcount(typing_context: Any, word: Any) -> Any:
 
 
 @functools.cache
-def _source_hash(source: Path) -> str:
-    """Hash a file together with all that it imports from the package."""
-    files, unread = {source}, [source]
-    while unread:
-        found = _imported_files(unread.pop()) - files
-        files |= found
-        unread.extend(found)
-    return hashlib.sha256(b"\0".join(file.read_bytes() for file in sorted(files))).hexdigest()
-
-
-@functools.cache
-def _imported_files(source: Path) -> frozenset[Path]:
-    modules = [module for module in _imported_modules(source) if module.is_relative_to(_PACKAGE)]
-    files = [file for module in modules for file in (module.with_suffix(".py"), module / "__init__.py")]
-    return frozenset(file for file in files if file.is_file())
-
-
-def _imported_modules(source: Path) -> Iterator[Path]:
-    """Yield, without a suffix, the path of everything that an import statement may mean as a module."""
-    # Parsing whole files would add a fifth of a second to every run.
-    for node in ast.parse(b"\n".join(_IMPORT.findall(source.read_bytes()))).body:
-        if isinstance(node, ast.Import):
-            yield from (_PACKAGE.parent.joinpath(*alias.name.split(".")) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            root = source.parents[node.level - 1] if node.level else _PACKAGE.parent
-            module = root.joinpath(*(node.module or "").split("."))
-            yield module
-            yield from (module / alias.name for alias in node.names)
+def _shared_hash() -> str:
+    files = sorted(file for folder in _SHARED_FOLDERS for file in (_PACKAGE / folder).rglob("*.py"))
+    return xxh3_128(b"\0".join(file.read_bytes() for file in files)).hexdigest()
 
 
 class _Locator(caching.InTreeCacheLocator):
     def __init__(self, py_func: Callable[..., Any], py_file: str) -> None:
         super().__init__(py_func, py_file)  # type: ignore[no-untyped-call]
-        self._stamp = _source_hash(Path(py_file))
-        installation = hashlib.sha256(bytes(Path(py_file).parent)).hexdigest()[:16]
+        self._stamp = _shared_hash() + xxh3_128(Path(py_file).read_bytes()).hexdigest()
+        installation = xxh3_128(bytes(Path(py_file).parent)).hexdigest()[:16]
         self._cache_path = str(cache_dir(f"numba/{installation}"))
 
     @classmethod

@@ -1,73 +1,73 @@
 """T and IG of every pair, in the condensed order of a distance matrix."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from math import comb
 from typing import Any
 
-import dask.threaded
 import numpy as np
-from numpy.typing import NDArray
 
-from gpuscan.backends.base import Area, Backend, Counter
-from gpuscan.cohort.load import Cohort
-from gpuscan.engine.job import Partition
-from gpuscan.runtime.arrays import pieces
-from gpuscan.searches.blocks import Block, pack_block, pair_block_size, useful_threads
-from gpuscan.stats.scores import joint_scores
+from gpuscan.backends.base import Area, PairCounter
+from gpuscan.engine.job import Cutoffs, Partition, Plan, Requirements, Task, TaskResult
+from gpuscan.engine.reducers import Reducer, Runs, Stream
+from gpuscan.searches.blocks import Block, pair_block_size, pair_plan
+from gpuscan.searches.pairs import PairJob
+from gpuscan.stats.pair_tests.joint import t_and_gain
+from gpuscan.stats.pair_tests.scoring import flatten
 
 ALL_PAIRS_DTYPE = np.dtype([("T", "<f4"), ("IG", "<f4")])
-
-_STRIP_PAIRS = 2**20
-_BATCH_PAIRS = 2**14
-
-
-def all_pairs(
-    cohort: Cohort,
-    backend: Backend,
-    *,
-    min_n: int,
-    threads: int,
-    block_size: int | None = None,
-    progress: Callable[[int], None] | None = None,
-) -> Iterator[NDArray[np.void]]:
-    """Yield consecutive chunks of `ALL_PAIRS_DTYPE`: each variant with every later one."""
-    counter = backend.counter_for(cohort)
-    threads = useful_threads(counter, threads)
-
-    def compute(calls: list[Callable[[], Any]]) -> list[Any]:
-        graph = {("call", number): (call,) for number, call in enumerate(calls)}
-        return list(dask.threaded.get(graph, list(graph), num_workers=threads))
-
-    size = block_size or pair_block_size(cohort.n_variants, Partition(counter.block_size, threads))
-    variants = pieces(np.arange(cohort.n_variants), size)
-    blocks = compute([partial(pack_block, cohort, counter, each) for each in variants])
-    height = max(_STRIP_PAIRS // cohort.n_variants, 1)
-    strips = [
-        partial(_strip, counter, blocks[number:], range(len(block.variants))[top : top + height], min_n)
-        for number, block in enumerate(blocks)
-        for top in range(0, len(block.variants), height)
-    ]
-    for start in range(0, len(strips), 4 * threads):
-        for chunk in compute(list(strips[start : start + 4 * threads])):
-            if progress is not None:
-                progress(len(chunk))
-            yield chunk
+_LARGEST_BLOCK = 1024
+"""A task holds a row for each of its pairs."""
+_SIDE = 128
+"""The SNPs of so small a square stay in the cache."""
 
 
-def _strip(counter: Counter[Any], blocks: list[Block], rows: range, min_n: int) -> NDArray[np.void]:
-    """Some rows of the first block, against all later variants."""
-    own = blocks[0]
-    offset = int(own.variants[0])
-    strip = np.empty((len(rows), blocks[-1].variants[-1] + 1 - offset), ALL_PAIRS_DTYPE)
-    width = max(_BATCH_PAIRS // len(rows), 1)
-    for block in blocks:
-        columns = range(rows.start if block is own else 0, len(block.variants))
-        for left in range(0, len(columns), width):
-            pairs = Area(rows, columns[left : left + width], block is own).pairs()
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AllPairsJob(PairJob):
+    """Its result is the path of a .npy file, whose name starts with `stem`."""
+
+    stem: str
+    title: str = "All pairs"
+
+    stage = "all_pairs"
+    screens = False
+
+    def reducers(self) -> tuple[Reducer, ...]:
+        return (Stream(self.stem, ALL_PAIRS_DTYPE, comb(self.cohort.n_variants, 2)),)
+
+    def identity(self) -> tuple[Any, ...]:
+        return ("all pairs",)
+
+    def requirements(self, counter: PairCounter[Any]) -> Requirements:
+        needs = super().requirements(counter)
+        fixed, per_variant = needs.working_bytes
+        return replace(
+            needs,
+            block_size=min(needs.block_size, _LARGEST_BLOCK),
+            working_bytes=(fixed, per_variant + 3 * _LARGEST_BLOCK * ALL_PAIRS_DTYPE.itemsize),
+            rate=1 / (2e-7 + 1e-10 * self.cohort.n_samples * self.trait.kind.has_sums),
+        )
+
+    def plan(self, partition: Partition) -> Plan:
+        size = min(pair_block_size(self.cohort.n_variants, partition), _LARGEST_BLOCK)
+        return pair_plan(self.scope.groups(self.cohort.n_variants), size, partition)
+
+    def run(
+        self, counter: PairCounter[Any], task: Task, blocks: Sequence[Block], cutoffs: Cutoffs
+    ) -> TaskResult:
+        rows, columns = blocks
+        scores = np.empty((len(rows.variants), len(columns.variants)), ALL_PAIRS_DTYPE)
+        down, across = map(range, scores.shape)
+        for top, left in product(down[::_SIDE], across[::_SIDE]):
+            pairs = Area(down[top : top + _SIDE], across[left : left + _SIDE], rows is columns).pairs()
             if len(pairs):
-                place = (pairs[:, 0] - rows.start, block.variants[pairs[:, 1]] - offset)
-                tables = counter.tables(own.packed, block.packed, pairs)
-                strip["T"][place], strip["IG"][place] = joint_scores(tables, min_n)
-    return np.concatenate([line[row + 1 :] for row, line in zip(rows, strip, strict=True)])
+                tables = flatten(counter.tables(rows.packed, columns.packed, pairs), self.spec.min_n)
+                for name, values in t_and_gain(tables).items():
+                    scores[name][pairs[:, 0], pairs[:, 1]] = values
+        # A block's SNPs are consecutive, so each row of the task is one run of the file.
+        i, later = rows.variants, columns.variants > rows.variants[:, None]
+        first = np.maximum(columns.variants[0], i + 1)
+        starts = i * (2 * self.cohort.n_variants - i - 1) // 2 + first - i - 1
+        kept = scores.view(np.uint64)[later].view(ALL_PAIRS_DTYPE)
+        return TaskResult(([Runs(starts, later.sum(axis=1), kept)],))

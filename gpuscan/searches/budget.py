@@ -3,9 +3,10 @@
 import math
 from pathlib import Path
 
-from gpuscan.options.scan import ScanOptions
+from gpuscan.options.verbs import ScanOptions
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.resources import format_bytes, free_disk, free_memory
+from gpuscan.searches.all_pairs import ALL_PAIRS_DTYPE
 
 # A listed pair is held as a record while lists are merged and sorted, then as a DataFrame row.
 MEMORY_PER_ROW = 500
@@ -14,46 +15,38 @@ DISK_PER_ROW = 150
 FOLLOW_UP_MEMORY_PER_ROW = 400
 FOLLOW_UP_DISK_PER_ROW = 250
 DISK_PER_SNP = 130
-DISK_PER_PAIR = 8
-N_LISTS = 2
 
 
 def plan_rows(
-    options: ScanOptions,
-    *,
-    n_pairs: int,
-    n_snps: int,
-    follow_up: bool,
-    packed_bytes: int,
-    folder: Path | None,
+    options: ScanOptions, *, n_lists: int, n_pairs: int, n_snps: int, folder: Path | None, reused_disk: int
 ) -> int:
     """Return how many rows one list has room for, or refuse a scan that is expected not to fit.
 
-    `folder` is where the files go, if any are written.
+    `folder` is where any files go. An earlier attempt has filled `reused_disk` of it.
     """
     # Under --max-p this is what chance alone gives. Real effects add to it, so the engine gets a limit too.
     rows = min(options.top or n_pairs, math.ceil((options.max_p or 1) * n_pairs))
     shorten = "lower --top" if options.top else "lower --max-p"
-    lists = f"two lists of about {rows:,} pairs"
-    row_memory = MEMORY_PER_ROW + follow_up * FOLLOW_UP_MEMORY_PER_ROW
-    row_disk = DISK_PER_ROW + follow_up * FOLLOW_UP_DISK_PER_ROW
+    lists = f"{n_lists} lists of about {rows:,} pairs"
+    row_memory = MEMORY_PER_ROW + options.follow_up * FOLLOW_UP_MEMORY_PER_ROW
+    row_disk = DISK_PER_ROW + options.follow_up * FOLLOW_UP_DISK_PER_ROW
 
     memory = free_memory()
-    list_memory = N_LISTS * rows * row_memory
-    if packed_bytes + list_memory > memory:
+    list_memory = n_lists * rows * row_memory
+    if list_memory > memory:
         raise InputError(
-            f"This scan needs about {format_bytes(packed_bytes + list_memory)} of memory "
-            f"({format_bytes(packed_bytes)} for the genotypes, {format_bytes(list_memory)} for {lists}), "
-            f"and {format_bytes(memory)} is free. Scan fewer SNPs (--extract, --chr, --maf), {shorten}, "
-            "or ask for more memory."
+            f"This scan needs about {format_bytes(list_memory)} for {lists}, and "
+            f"{format_bytes(memory)} is free. Ask for more memory, or {shorten}."
         )
-    room = (memory - packed_bytes) // (N_LISTS * row_memory)
+    room = memory // (n_lists * row_memory)
     if folder is None:
         return room
 
-    disk = free_disk(folder)
-    other_disk = options.all_pairs * n_pairs * DISK_PER_PAIR + follow_up * n_snps * DISK_PER_SNP
-    needed = other_disk + N_LISTS * rows * row_disk
+    disk = free_disk(folder) + reused_disk
+    # A share has its scores in a file of their own until it copies them into its shard.
+    streamed = options.all_pairs * (2 * n_pairs // options.parallel[1] if options.parallel else n_pairs)
+    other_disk = streamed * ALL_PAIRS_DTYPE.itemsize + options.follow_up * n_snps * DISK_PER_SNP
+    needed = other_disk + n_lists * rows * row_disk
     if needed > disk:
         contents = f"all {n_pairs:,} pairs and {lists}" if options.all_pairs else lists
         remedy = "leave out --all-pairs" if options.all_pairs else shorten
@@ -61,4 +54,4 @@ def plan_rows(
             f"The output ({contents}) needs about {format_bytes(needed)}, and {folder.absolute()} has "
             f"{format_bytes(disk)} free. Choose another --out, scan fewer SNPs, or {remedy}."
         )
-    return min(room, (disk - other_disk) // (N_LISTS * row_disk))
+    return min(room, (disk - other_disk) // (n_lists * row_disk))

@@ -1,7 +1,5 @@
 """Searches for combinations of any order, as jobs: all of them, or the extensions of some."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -11,12 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.backends.base import Backend
-from gpuscan.backends.combinations import TILE_SNPS, CombinationScreen, Suspects, open_screen, unbounded
-from gpuscan.engine.job import Cutoffs, Job, Partition, Plan, Requirements, Task, TaskResult
-from gpuscan.engine.reducers import Ranking
-from gpuscan.runtime.arrays import Rows
-from gpuscan.searches.combination_spec import CALLS_AT_ONCE, Harvest, Quest
+from gpuscan.backends.base import TILE_SNPS, Backend, CombinationScreen, Suspects, unbounded
+from gpuscan.engine.job import Cutoffs, Partition, Plan, Requirements, Task, TaskResult
+from gpuscan.runtime.arrays import Integers, Rows, pieces
+from gpuscan.searches.combination_spec import CALLS_AT_ONCE, CombinationJob, CombinationSpec, TopCombinations
 from gpuscan.stats.combinations import GAIN, QMDR, Members
 from gpuscan.stats.tables import GENOTYPES
 
@@ -26,58 +22,48 @@ _MOST_TASKS = 2**16
 _BLOCK_SIZE = 2048
 
 
-def core_seconds(quest: Quest) -> float:
+def core_seconds(spec: CombinationSpec) -> float:
     """Roughly what one combination takes on one core of the cpu backend."""
-    objective = quest.objective
-    cells, samples = objective.n_levels * GENOTYPES**quest.size, len(objective.groups)
+    objective = spec.objective
+    cells, samples = objective.n_levels * GENOTYPES**spec.size, len(objective.groups)
     counting = cells * (samples + 32 * objective.n_groups) * 4e-13
     summing = samples * {GAIN: 0, QMDR: 7e-11}.get(objective.kind, 14e-11)
     return float(counting + summing + cells * objective.n_groups * 3e-10)
 
 
-@dataclass(frozen=True, eq=False)
-class _PrefixJob(Job[CombinationScreen]):
-    """All SNPs are packed once, in the tool, because every prefix meets most of them."""
-
-    quest: Quest
-    title: str = "Search"
+class _PrefixJob(CombinationJob[CombinationScreen]):
+    """All SNPs are packed once, in the counter, because every prefix meets most of them."""
 
     screens = True
 
-    def rankings(self) -> tuple[Ranking, ...]:
-        return self.quest.rankings()
-
     def open(self, backend: Backend) -> CombinationScreen:
-        cohort = self.quest.cohort
+        cohort = self.spec.cohort
         step = max(CALLS_AT_ONCE // (TILE_SNPS * cohort.n_samples), 1) * TILE_SNPS
-        chunks = np.split(np.arange(cohort.n_variants), range(step, cohort.n_variants, step))
-        return open_screen(
-            backend, self.quest.objective, cohort.n_variants, map(cohort.allele_counts, chunks)
+        chunks = pieces(np.arange(cohort.n_variants), step)
+        return backend.combination_screen(
+            self.spec.objective, cohort.n_variants, map(cohort.allele_counts, chunks)
         )
 
-    def needs(self, tool: CombinationScreen) -> Requirements:
-        quest = self.quest
-        suspects = min(tool.capacity, comb(quest.cohort.n_variants, quest.size))
-        suspect_bytes = 4 * (quest.size + len(quest.limits) + 1)
+    def requirements(self, counter: CombinationScreen) -> Requirements:
+        spec = self.spec
+        suspects = min(counter.capacity, comb(spec.cohort.n_variants, spec.size))
+        suspect_bytes = 4 * (spec.size + len(spec.limits) + 1)
         return Requirements(
             _BLOCK_SIZE,
-            working_bytes=(2 * suspects * suspect_bytes + quest.reading_bytes, 0),
-            max_threads=tool.max_threads,
+            working_bytes=(2 * suspects * suspect_bytes + spec.reading_bytes, 0),
+            max_threads=counter.max_threads,
             blocks_per_task=0,
-            rate=tool.cores / core_seconds(self.quest),
+            rate=counter.cores / core_seconds(self.spec),
         )
-
-    def load(self, tool: CombinationScreen, variants: NDArray[np.int64]) -> None:
-        """There are no blocks."""
 
 
 class EveryCombinationJob(_PrefixJob):
     """Every combination of two or more SNPs. Its first SNP is the column, and the later ones the prefix."""
 
-    def plan(self, cut: Partition) -> Plan:
-        n_snps, size = self.quest.cohort.n_variants, self.quest.size
+    def plan(self, partition: Partition) -> Plan:
+        n_snps, size = self.spec.cohort.n_variants, self.spec.size
         total = comb(n_snps, size)
-        step = _task_size(total, cut)
+        step = _task_size(total, partition)
         if step >= total:
             return Plan([], [Task((), total, (0, comb(n_snps - 1, size - 1)))])
         # Combinations are numbered with the last SNP as the highest digit, so a prefix's are consecutive.
@@ -88,13 +74,15 @@ class EveryCombinationJob(_PrefixJob):
         edges = pairwise([*starts, (comb(n_snps - 1, size - 1), total)])
         return Plan([], [Task((), after - before, (start, stop)) for (start, before), (stop, after) in edges])
 
-    def run(self, tool: CombinationScreen, task: Task, blocks: Sequence[Any], cutoffs: Cutoffs) -> TaskResult:
-        quest, harvest = self.quest, Harvest(self.quest, cutoffs)
-        prefixes = _numbered(np.arange(*task.detail), quest.size - 1, quest.cohort.n_variants - 1) + 1
+    def run(
+        self, counter: CombinationScreen, task: Task, blocks: Sequence[Any], cutoffs: Cutoffs
+    ) -> TaskResult:
+        spec, found = self.spec, TopCombinations(self.spec, cutoffs)
+        prefixes = _numbered(np.arange(*task.detail), spec.size - 1, spec.cohort.n_variants - 1) + 1
         stops = np.ascontiguousarray(prefixes[:, 0])
-        for part in _batches(stops, tool.capacity, cutoffs):
-            harvest.refine(tool.suspects(prefixes[part], stops[part], harvest.critical))
-        return harvest.found()
+        for part in _batches(stops, counter.capacity, cutoffs):
+            found.refine(counter.suspects(prefixes[part], stops[part], found.critical))
+        return found.result()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -103,18 +91,23 @@ class ExtensionJob(_PrefixJob):
 
     parents: Rows
 
-    def plan(self, cut: Partition) -> Plan:
-        n_snps, n_parents = self.quest.cohort.n_variants, len(self.parents)
-        step = max(min(_task_size(n_parents * n_snps, cut), 2**19) // n_snps, 1)
+    def identity(self) -> tuple[Any, ...]:
+        return *super().identity(), self.parents["snps"]
+
+    def plan(self, partition: Partition) -> Plan:
+        n_snps, n_parents = self.spec.cohort.n_variants, len(self.parents)
+        step = max(min(_task_size(n_parents * n_snps, partition), 2**19) // n_snps, 1)
         edges = pairwise([*range(0, n_parents, step), n_parents])
         return Plan([], [Task((), (stop - start) * n_snps, (start, stop)) for start, stop in edges])
 
-    def run(self, tool: CombinationScreen, task: Task, blocks: Sequence[Any], cutoffs: Cutoffs) -> TaskResult:
+    def run(
+        self, counter: CombinationScreen, task: Task, blocks: Sequence[Any], cutoffs: Cutoffs
+    ) -> TaskResult:
         parents = self.parents[slice(*task.detail)]
         prefixes = np.ascontiguousarray(parents["snps"])
-        harvest = Harvest(self.quest, (max(cutoffs[0], parents["score"].min() * (1 - 1e-6)),))
-        stops = np.full(len(parents), self.quest.cohort.n_variants, np.int32)
-        members, bounds, df = tool.suspects(prefixes, stops, harvest.critical)
+        found = TopCombinations(self.spec, (max(cutoffs[0], parents["score"].min() * (1 - 1e-6)),))
+        stops = np.full(len(parents), self.spec.cohort.n_variants, np.int32)
+        members, bounds, df = counter.suspects(prefixes, stops, found.critical)
 
         by_bytes = np.argsort(_as_bytes(prefixes))
         parent = by_bytes[np.searchsorted(_as_bytes(prefixes), _as_bytes(members[:, 1:]), sorter=by_bytes)]
@@ -122,50 +115,40 @@ class ExtensionJob(_PrefixJob):
         # A combination with several parents need only beat the weakest.
         new = new[np.argsort(-parent[new], kind="stable")]
         once = new[np.unique(_as_bytes(np.sort(members[new], axis=1)), return_index=True)[1]]
-        harvest.refine(Suspects(members[once], bounds[once], df[once]), parents["score"][parent[once]])
-        return harvest.found()
+        found.refine(Suspects(members[once], bounds[once], df[once]), parents["score"][parent[once]])
+        return found.result()
 
 
-@dataclass(frozen=True, eq=False)
-class SingleSnpJob(Job[None]):
+class SingleSnpJob(CombinationJob[None]):
     """Every SNP alone. Reading one costs as much as its exact table, so nothing is screened."""
-
-    quest: Quest
-    title: str = "Search"
 
     unit = "SNPs"
 
-    def rankings(self) -> tuple[Ranking, ...]:
-        return self.quest.rankings()
-
     def open(self, backend: Backend) -> None:
-        """It needs no tool."""
+        """It needs no counter."""
 
-    def needs(self, tool: None) -> Requirements:
-        block_size = max(CALLS_AT_ONCE // self.quest.cohort.n_samples, 1)
-        rate = _CALLS_PER_SECOND / self.quest.cohort.n_samples
+    def requirements(self, counter: None) -> Requirements:
+        block_size = max(CALLS_AT_ONCE // self.spec.cohort.n_samples, 1)
+        rate = _CALLS_PER_SECOND / self.spec.cohort.n_samples
         return Requirements(
-            block_size, working_bytes=(self.quest.reading_bytes, 0), blocks_per_task=0, rate=rate
+            block_size, working_bytes=(self.spec.reading_bytes, 0), blocks_per_task=0, rate=rate
         )
 
-    def plan(self, cut: Partition) -> Plan:
-        n_snps = self.quest.cohort.n_variants
-        edges = pairwise([*range(0, n_snps, cut.block_size), n_snps])
+    def plan(self, partition: Partition) -> Plan:
+        n_snps = self.spec.cohort.n_variants
+        edges = pairwise([*range(0, n_snps, partition.block_size), n_snps])
         return Plan([], [Task((), stop - start, (start, stop)) for start, stop in edges])
 
-    def load(self, tool: None, variants: NDArray[np.int64]) -> None:
-        """There are no blocks."""
-
-    def run(self, tool: None, task: Task, blocks: Sequence[Any], cutoffs: Cutoffs) -> TaskResult:
-        harvest = Harvest(self.quest, cutoffs)
-        harvest.refine(unbounded(np.arange(*task.detail)[:, None], len(cutoffs)))
-        return harvest.found()
+    def run(self, counter: None, task: Task, blocks: Sequence[Any], cutoffs: Cutoffs) -> TaskResult:
+        found = TopCombinations(self.spec, cutoffs)
+        found.refine(unbounded(np.arange(*task.detail)[:, None], len(cutoffs)))
+        return found.result()
 
 
-def _task_size(total: int, cut: Partition) -> int:
+def _task_size(total: int, partition: Partition) -> int:
     """As many combinations as a block has pairs with another, or fewer to keep every thread busy."""
-    shared_out = max(total // (4 * cut.lanes), _SMALLEST_TASK) if cut.lanes > 1 else total
-    return max(min(cut.block_size**2, shared_out), total // _MOST_TASKS, 1)
+    shared_out = max(total // (4 * partition.threads), _SMALLEST_TASK) if partition.threads > 1 else total
+    return max(min(partition.block_size**2, shared_out), total // _MOST_TASKS, 1)
 
 
 def _batches(stops: NDArray[np.int32], capacity: int, cutoffs: Cutoffs) -> Iterator[slice]:
@@ -182,7 +165,7 @@ def _number(ascending: Sequence[int]) -> int:
     return sum(comb(snp, place) for place, snp in enumerate(ascending, 1))
 
 
-def _numbered(numbers: NDArray[np.int64], size: int, n_snps: int) -> Members:
+def _numbered(numbers: Integers, size: int, n_snps: int) -> Members:
     """Invert `_number`."""
     binomials = [np.arange(n_snps)]
     for _ in range(size - 1):
@@ -194,5 +177,5 @@ def _numbered(numbers: NDArray[np.int64], size: int, n_snps: int) -> Members:
     return members
 
 
-def _as_bytes(members: Members) -> NDArray[np.void]:
+def _as_bytes(members: Members) -> Rows:
     return np.ascontiguousarray(members).view(f"V{4 * members.shape[1]}")[:, 0]

@@ -1,63 +1,90 @@
-"""The scan for the best pairs, as a job."""
+"""The scan for the best pairs, as a job: over a scope, or over a list."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from math import comb, log10
+from math import comb
 from typing import Any
 
 import numpy as np
 
-from gpuscan.backends.base import Backend, Counter, has_missing_calls
-from gpuscan.cohort.load import Cohort
-from gpuscan.cohort.trait import Trait
+from gpuscan.backends.base import Area, Backend, Critical, PairCounter, Pairs
+from gpuscan.cohort.cohort import Cohort
 from gpuscan.engine.job import Cutoffs, Job, Partition, Plan, Requirements, Task, TaskResult
-from gpuscan.engine.reducers import Ranking
-from gpuscan.engine.runner import Runner
-from gpuscan.engine.threads import ThreadExecutor
-from gpuscan.runtime.arrays import Positions, Rows
-from gpuscan.searches.blocks import Block, counter_needs, pack_block, pair_block_size
-from gpuscan.searches.grid import pair_plan
+from gpuscan.engine.reducers import KEY_BITS, Reducer, TopK, sort_key
+from gpuscan.runtime.arrays import Positions, Rows, distinct, pieces
+from gpuscan.searches.blocks import (
+    Block,
+    bind_counter,
+    counter_requirements,
+    pack_block,
+    pair_block_size,
+    pair_plan,
+)
 from gpuscan.searches.scope import PairScope
-from gpuscan.searches.screening import Goal, search
+from gpuscan.searches.screening import Shortlist, candidate_pairs
+from gpuscan.stats.pair_tests.base import PairTest
+from gpuscan.stats.pair_tests.scoring import pair_row_type, score_tables
+from gpuscan.stats.tables import ScanValues
 
 _SMALLEST_PILOT = 24
 _PILOT_CALLS = 2**28
+_REFINE_BATCH = 2**15
+_SLACK = 2.0 ** (1 - KEY_BITS)
+_MOST_PAIRS_IN_TASK = 1024
+
+
+@dataclass(frozen=True)
+class PairSpec:
+    """What a scan looks for: a list for each test."""
+
+    tests: tuple[PairTest, ...]
+    min_n: int
+    top: int | None = None
+    floor: float = -math.inf
+    """The -log10 p that a pair must reach."""
+    room: float = math.inf
+    """The most rows that a list without `top` may grow to."""
 
 
 @dataclass(frozen=True, eq=False)
-class PairJob(Job[Counter[Any]]):
-    """The best pairs in a scope; its result holds the goal's lists."""
+class PairJob(Job[PairCounter[Any]]):
+    """The best pairs in a scope. Its outputs are rows of `pair_row_type`."""
 
     cohort: Cohort
-    goal: Goal
+    trait: ScanValues
+    spec: PairSpec
     scope: PairScope = field(default_factory=PairScope)
-    trait: Trait | None = None
-    """In place of the cohort's, with a value for each of `samples`."""
-    samples: Positions | None = None
-    """Ascending positions among the cohort's samples; None is all."""
+    permutation: int | None = None
+    """The number of the null draw that `trait` is, if it is one."""
     title: str = "Scan"
 
     unit = "pairs"
     screens = True
 
-    def rankings(self) -> tuple[Ranking, ...]:
-        return self.goal.empty_lists()
+    def reducers(self) -> tuple[Reducer, ...]:
+        spec = self.spec
+        empty, floor = np.empty(0, pair_row_type(spec.tests)), float(sort_key(np.array(spec.floor)))
+        return tuple(
+            TopK(empty, test.log10p_column, ("first", "second"), spec.top, floor, spec.room)
+            for test in spec.tests
+        )
 
-    def open(self, backend: Backend) -> Counter[Any]:
-        cohort = self.cohort
-        columns = cohort.sample_index if self.samples is None else cohort.sample_index[self.samples]
-        return backend.counter(columns, self.trait or cohort.trait, missing=has_missing_calls(cohort))
+    def identity(self) -> tuple[Any, ...]:
+        tests, floored = [test.name for test in self.spec.tests], self.spec.floor > -math.inf
+        return "pairs", tests, floored, self.scope.first, self.scope.second, self.permutation
 
-    def needs(self, tool: Counter[Any]) -> Requirements:
-        return counter_needs(self.cohort, tool)
+    def open(self, backend: Backend) -> PairCounter[Any]:
+        return bind_counter(backend, self.cohort, self.trait, self.spec.tests)
 
-    def plan(self, cut: Partition) -> Plan:
-        size = pair_block_size(self.cohort.n_variants, cut)
+    def requirements(self, counter: PairCounter[Any]) -> Requirements:
+        return counter_requirements(self.cohort, counter)
+
+    def plan(self, partition: Partition) -> Plan:
+        size = pair_block_size(self.cohort.n_variants, partition)
         groups = self.scope.groups(self.cohort.n_variants)
-        plan = pair_plan(groups, size, cut)
-        if self.goal.top is None or min(self.goal.floors) > -np.inf:
+        plan = pair_plan(groups, size, partition)
+        if self.spec.top is None or self.spec.floor > -math.inf:
             return plan
         blocks, pilots = list(plan.blocks), []
         for sample in self._pilot_samples(size, *groups):
@@ -87,45 +114,85 @@ class PairJob(Job[Counter[Any]]):
             size //= 4
         return samples[::-1]
 
-    def load(self, tool: Counter[Any], variants: Positions) -> Block:
-        return pack_block(self.cohort, tool, variants)
+    def load(self, counter: PairCounter[Any], variants: Positions) -> Block:
+        return pack_block(self.cohort, counter, variants)
 
-    def run(self, tool: Counter[Any], task: Task, blocks: Sequence[Block], cutoffs: Cutoffs) -> TaskResult:
-        return search(tool, self.goal, self.scope, blocks[0], blocks[1], cutoffs)
+    def run(
+        self, counter: PairCounter[Any], task: Task, blocks: Sequence[Block], cutoffs: Cutoffs
+    ) -> TaskResult:
+        (rows, columns), found = blocks, Shortlist(self.reducers(), cutoffs, self._critical)
 
-    def check(self, lists: tuple[Ranking, ...]) -> None:
-        self.goal.check_size(lists)
+        def screen(area: Area) -> Pairs | None:
+            return counter.screen(rows.packed, columns.packed, area, found.critical)
+
+        for candidates in candidate_pairs(rows.variants, columns.variants, screen):
+            far = self.scope.far_enough(candidates, rows.variants, columns.variants)
+            for left, right, pairs in _batches(rows, columns, far):
+                tables = counter.tables(left.packed, right.packed, pairs)
+                kept, scored = score_tables(tables, self.spec.tests, self.spec.min_n, found.critical)
+                scored["first"], scored["second"] = (
+                    left.variants[pairs[kept, 0]],
+                    right.variants[pairs[kept, 1]],
+                )
+                self._keep(found, scored, len(pairs))
+        return found.result()
+
+    def _keep(self, found: Shortlist[Critical], scored: Rows, refined: int) -> None:
+        scores = np.column_stack([scored[test.log10p_column] for test in self.spec.tests])
+        found.add([scored[reaching] for reaching in found.reaching(scores)], refined)
+
+    def _critical(self, cutoffs: Cutoffs) -> Critical:
+        """The statistics needed for a score that rounds to the cutoffs."""
+        return [
+            test.critical(min(cutoff * (1 - _SLACK), cutoff - _SLACK), self.trait.kind, self.cohort.n_samples)
+            for test, cutoff in zip(self.spec.tests, cutoffs, strict=True)
+        ]
 
 
-def pair_goal(
-    trait: Trait, *, top: int | None, max_p: float | None = None, min_n: int, max_rows: int | None = None
-) -> Goal:
-    """The `top` best pairs of each list, or all those at or under `max_p`."""
-    goal = Goal(trait.binary, len(trait.values), min_n, top, max_rows)
-    return goal if max_p is None else replace(goal, floors=(-log10(max_p),) * 2)
+def pairs_of(rows: Rows) -> Positions:
+    """The SNPs of a job's rows."""
+    return np.stack([rows["first"], rows["second"]], axis=1).astype(np.int64)
 
 
-@dataclass(frozen=True)
-class TopPairs:
-    """The two lists, best first, as arrays of `HIT_DTYPE`."""
+def _batches(rows: Block, columns: Block, pairs: Pairs) -> Iterator[tuple[Block, Block, Pairs]]:
+    """The pairs with the earlier variant first, since a transposed table's scores may round differently."""
+    sides = [(rows, columns, pairs)]
+    if rows is not columns and rows.variants[-1] > columns.variants[0]:
+        turned = rows.variants[pairs[:, 0]] > columns.variants[pairs[:, 1]]
+        sides = [(rows, columns, pairs[~turned]), (columns, rows, np.ascontiguousarray(pairs[turned, ::-1]))]
+    for left, right, side in sides:
+        yield from ((left, right, batch) for batch in pieces(side, _REFINE_BATCH))
 
-    joint: Rows
-    interaction: Rows
-    refined: int
-    """How many pairs passed the screen and got exact tables."""
+
+def score_pairs(cohort: Cohort, counter: PairCounter[Any], pairs: Positions, spec: PairSpec) -> Rows:
+    """A row for each pair, tested or not. All their SNPs are packed as one block."""
+    snps, places = distinct(pairs)
+    packed = pack_block(cohort, counter, snps).packed
+    _, rows = score_tables(counter.tables(packed, packed, places.astype(np.int32)), spec.tests, spec.min_n)
+    rows["first"], rows["second"] = pairs.T
+    return rows
 
 
-def top_pairs(
-    cohort: Cohort,
-    backend: Backend,
-    *,
-    top: int | None,
-    max_p: float | None,
-    min_n: int,
-    threads: int,
-    block_size: int | None = None,
-) -> TopPairs:
-    """Scan a whole cohort on this process's threads."""
-    job = PairJob(cohort, pair_goal(cohort.trait, top=top, max_p=max_p, min_n=min_n))
-    (joint, interaction), refined = Runner(ThreadExecutor(backend, threads), block_size=block_size).run(job)
-    return TopPairs(joint, interaction, refined)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ListedPairJob(PairJob):
+    """The best of some pairs, in each of which the earlier SNP comes first."""
+
+    pairs: Positions
+
+    screens = False
+
+    def identity(self) -> tuple[Any, ...]:
+        return *super().identity(), self.pairs
+
+    def plan(self, partition: Partition) -> Plan:
+        size = int(np.clip(partition.block_size // 2, 1, _MOST_PAIRS_IN_TASK))
+        starts = range(0, len(self.pairs), size)
+        return Plan([], [Task((), min(size, len(self.pairs) - start), start) for start in starts])
+
+    def run(
+        self, counter: PairCounter[Any], task: Task, blocks: Sequence[Block], cutoffs: Cutoffs
+    ) -> TaskResult:
+        pairs = self.pairs[task.detail : task.detail + task.work]
+        found = Shortlist(self.reducers(), cutoffs, self._critical)
+        self._keep(found, score_pairs(self.cohort, counter, pairs, self.spec), len(pairs))
+        return found.result()

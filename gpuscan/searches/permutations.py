@@ -1,94 +1,124 @@
-"""Repeat a scan on traits that no SNP affects, keeping only the best score of each list."""
-
-from __future__ import annotations
+"""Repeat a scan on traits drawn under the null, for the distribution of each list's best score."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, overload
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from gpuscan.cohort.load import Cohort
-from gpuscan.cohort.trait import Trait
-from gpuscan.engine.job import Partition, Plan, TaskResult
-from gpuscan.engine.reducers import RANKED_BY
+from gpuscan.engine.job import Repeats, Series, TaskResult
+from gpuscan.engine.reducers import sort_key
 from gpuscan.engine.runner import Runner
-from gpuscan.searches.null_maxima import NullMaxima
+from gpuscan.runtime.arrays import Floats
 from gpuscan.searches.pairs import PairJob
+from gpuscan.stats.marginal import FAMILY_WISE_ALPHA
+from gpuscan.stats.null_models import NullModel
+from gpuscan.stats.pair_tests.base import PairTest
 
+LEAST_TO_FIT = 10
+LEAST_SCALE = 1 / math.log(10)
+"""Far out, the chance that any of many tests reaches -log10 p = x falls as 10^-x: a Gumbel of this scale."""
+
+_BISECTIONS = 60
 PAIRS_OVER_FLOOR = 1_000
 """A permutation starts from the score that so many pairs reach by chance, and so refines very few."""
-
 _STREAM = 2
 
 
-def null_trait(cohort: Cohort, seed: int, index: int) -> Trait:
-    """A trait that depends on the covariates as the real one does, and on nothing else."""
-    random = np.random.default_rng([seed, _STREAM, index])
-    trait = cohort.trait
-    if trait.expected is None:
-        # Freedman and Lane: shuffled residuals are regressed on the covariates again.
-        shuffled = trait.take(random.permutation(cohort.n_samples))
-        return replace(shuffled, unadjusted=shuffled.values).adjusted(cohort.covariates)
-    # Shuffling cases would part them from their covariates, so they are drawn from the covariates' model.
-    while not 0 < (cases := random.random(cohort.n_samples) < trait.expected).mean() < 1:
-        pass
-    drawn = Trait(name=trait.name, binary=True, values=cases.astype(np.float64), is_case=cases)
-    return drawn.adjusted(cohort.covariates)
+@dataclass(frozen=True)
+class NullMaxima:
+    """The best -log10 p of one list in each permutation."""
+
+    maxima: Floats
+
+    def counted_p(self, log10p: Floats) -> Floats:
+        """(1 + the permutations that did as well or better) / (1 + permutations)."""
+        lower = np.searchsorted(np.sort(sort_key(self.maxima)), sort_key(log10p))
+        runs = 1 + len(self.maxima)
+        return np.where(np.isnan(log10p), np.nan, (runs - lower) / runs)
+
+    def threshold(self) -> float | None:
+        """The score above which `counted_p` is at most 5%, if it can be that small."""
+        rank = (1 + len(self.maxima)) // round(1 / FAMILY_WISE_ALPHA)
+        return float(np.sort(self.maxima)[-rank]) if rank else None
+
+    def gumbel(self) -> tuple[float, float] | None:
+        """Location and scale by maximum likelihood, with the scale no smaller than theory has it.
+
+        A few maxima that happen to lie close together would otherwise give far too small a p.
+        """
+        if len(self.maxima) < LEAST_TO_FIT:
+            return None
+        excess = self.maxima - self.maxima.min()
+        low, high = LEAST_SCALE, max(LEAST_SCALE, float(excess.mean()))
+        for _ in range(_BISECTIONS):
+            scale = (low + high) / 2
+            weights = np.exp(-excess / scale)
+            too_small = scale < excess.mean() - (weights * excess).sum() / weights.sum()
+            low, high = (scale, high) if too_small else (low, scale)
+        return float(self.maxima.min() - scale * math.log(weights.mean())), scale
+
+    def fitted_p(self, log10p: Floats) -> Floats:
+        """The Gumbel fit's upper tail, never less than the smallest float."""
+        if (fit := self.gumbel()) is None:
+            return np.full(len(log10p), np.nan)
+        location, scale = fit
+        with np.errstate(over="ignore"):
+            return np.asarray(
+                np.maximum(-np.expm1(-np.exp((location - log10p) / scale)), np.finfo(float).tiny)
+            )
+
+    def record(self) -> dict[str, Any]:
+        """What OUT.json holds."""
+        location = scale = fit_threshold = None
+        if (fit := self.gumbel()) is not None:
+            location, scale = fit
+            fit_threshold = location - scale * math.log(-math.log1p(-FAMILY_WISE_ALPHA))
+        return {
+            "maxima": self.maxima.tolist(),
+            "threshold": self.threshold(),
+            "fit_threshold": fit_threshold,
+            "location": location,
+            "scale": scale,
+        }
 
 
-def null_hypothesis(cohort: Cohort) -> str:
-    given = " once the covariates are allowed for" if cohort.covariates.shape[1] else ""
-    return f"No SNP affects the trait, alone or with another{given}."
-
-
-@dataclass(frozen=True, eq=False)
-class FlooredJob(PairJob):
-    """A scan whose floor is higher than any cutoff that a pilot would find."""
-
-    def plan(self, cut: Partition) -> Plan:
-        return replace(super().plan(cut), pilots=())
+def null_draws(seed: int, number: int) -> np.random.Generator:
+    """The random numbers of one permutation, which depend on no other's."""
+    return np.random.default_rng([seed, _STREAM, number])
 
 
 @dataclass(frozen=True)
-class Permutations(Sequence[PairJob]):
-    """The jobs that permute a scan of `n_pairs`. Each is made when asked for, and depends on no other."""
+class Permutations:
+    """Of a scan of `n_pairs`."""
 
     scan: PairJob
+    null_model: NullModel
     n_pairs: int
-    length: int
+    count: int
     seed: int
 
-    def __len__(self) -> int:
-        return self.length
+    def jobs(self) -> Series:
+        return Repeats(partial(self._job, self._floor), self.count)
 
-    @overload
-    def __getitem__(self, index: int) -> PairJob: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[PairJob]: ...
-    def __getitem__(self, index: int | slice) -> Any:
-        if isinstance(index, slice):
-            return [self[each] for each in range(self.length)[index]]
-        return self._job(range(self.length)[index], self._floor)
-
-    def maxima(self, results: Sequence[TaskResult], runner: Runner) -> list[NullMaxima]:
-        """Each list's null, from the jobs' results. One in which no pair reached the floor is run again."""
-        best = np.zeros((len(RANKED_BY), self.length))
-        for index, found in enumerate(results):
-            if self._floor > -math.inf and not all(map(len, found.lists)):
-                found = runner.run(self._job(index, -math.inf))
-            best[:, index] = [
-                rows[name].max(initial=0) for rows, name in zip(found.lists, RANKED_BY, strict=True)
-            ]
-        return [NullMaxima(maxima) for maxima in best]
+    def maxima(self, results: Sequence[TaskResult], runner: Runner) -> dict[PairTest, NullMaxima]:
+        """Each test's null, from the jobs' results. One in which no pair reached the floor is run again."""
+        best = {test: np.zeros(self.count) for test in self.scan.spec.tests}
+        for number, found in enumerate(results):
+            if self._floor > -math.inf and not all(map(len, found.outputs)):
+                found = runner.run(self._job(-math.inf, number))
+            for test, rows in zip(best, found.outputs, strict=True):
+                best[test][number] = rows[test.log10p_column].max(initial=0)
+        return {test: NullMaxima(maxima) for test, maxima in best.items() if self.count}
 
     @property
     def _floor(self) -> float:
         worthwhile = self.scan.screens and self.n_pairs > PAIRS_OVER_FLOOR
         return math.log10(self.n_pairs / PAIRS_OVER_FLOOR) if worthwhile else -math.inf
 
-    def _job(self, index: int, floor: float) -> PairJob:
-        scan = self.scan if floor == -math.inf else FlooredJob(**vars(self.scan))
-        goal = replace(scan.goal, top=1, floors=(floor, floor))
-        return replace(scan, goal=goal, trait=null_trait(scan.cohort, self.seed, index), title="Permutations")
+    def _job(self, floor: float, number: int) -> PairJob:
+        trait = self.null_model.draw(null_draws(self.seed, number)).scan_values
+        spec = replace(self.scan.spec, top=1, floor=floor)
+        return replace(self.scan, trait=trait, spec=spec, permutation=number, title="Permutations")

@@ -1,23 +1,25 @@
-"""Which pairs a scan looks at."""
-
-from __future__ import annotations
+"""Which pairs a scan looks at: all, those of one or two sets, or a list."""
 
 from dataclasses import dataclass, replace
 from math import comb
-from typing import TYPE_CHECKING
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
 
+from gpuscan.backends.base import Pairs
 from gpuscan.cohort.chromosomes import UNPLACED
-from gpuscan.runtime.arrays import Positions
-
-if TYPE_CHECKING:
-    from gpuscan.backends.base import Pairs
-    from gpuscan.cohort.load import Cohort
-
+from gpuscan.cohort.cohort import Cohort
+from gpuscan.cohort.variants import listed_variants
+from gpuscan.io.tables.pair_list import ID_COLUMNS, PLACE_COLUMNS, read_pair_list
+from gpuscan.options.declaration import is_path
+from gpuscan.options.verbs import ScanOptions
+from gpuscan.runtime.arrays import Integers, Positions
+from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.log import log
 
 _CHROMOSOME_SPACING = 2**36
+_ABSENT, _AMBIGUOUS = -1, -2
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +29,10 @@ class PairScope:
     first: Positions | None = None
     second: Positions | None = None
     min_distance: int = 0
-    places: NDArray[np.int64] | None = None
+    places: Integers | None = None
     """Each variant's base pair, with the chromosomes laid far apart."""
 
-    def apart(self, cohort: Cohort, base_pairs: int) -> PairScope:
+    def apart(self, cohort: Cohort, base_pairs: int) -> Self:
         """Leave out the pairs on one chromosome whose positions differ by less than this."""
         table = cohort.describe(np.arange(cohort.n_variants))
         # An unplaced SNP is near no other, as if it had a chromosome to itself.
@@ -69,3 +71,95 @@ class PairScope:
         here, there = self.places[some], np.sort(self.places[others])
         stop = np.searchsorted(there, here + self.min_distance, "left")
         return int((stop - np.searchsorted(there, here - self.min_distance, "right")).sum())
+
+
+def choose_scope(cohort: Cohort, options: ScanOptions) -> PairScope:
+    """Apply --set, --set2 and --min-distance."""
+    scope = PairScope(_members(cohort, options.set, "--set"), _members(cohort, options.set2, "--set2"))
+    if options.min_distance is None:
+        return scope
+    variants = cohort.genotypes.variants
+    if not cohort.genotypes.has_positions or not variants["POS"][variants["CHR"] != UNPLACED].any():
+        raise InputError("--min-distance cannot take effect: these SNPs have no positions. Leave it out.")
+    return scope.apart(cohort, max(round(options.min_distance * 1000), 1))
+
+
+def choose_pairs(cohort: Cohort, source: Any, scope: PairScope) -> Positions:
+    """The pairs of --pairs that the cohort has, each once, in order, with the earlier SNP first."""
+    name, table = source if is_path(source) else "pairs", pair_table_of(source, "pairs")
+    if table.empty:
+        raise InputError(f"{name} lists no pair. Give one or more pairs of SNP IDs.")
+    every = np.arange(cohort.n_variants)
+    known = cohort.describe(every)
+    found = look_up_pairs(known, table, name)
+    if (same := (table["SNP1"] == table["SNP2"]).to_numpy() & (found[:, 0] == found[:, 1])).any():
+        raise InputError(f"{name} pairs {table['SNP1'][same].iloc[0]} with itself. Remove that row.")
+    present = (found != _ABSENT).all(axis=1)
+    if not present.any():
+        raise InputError(
+            f"No pair in {name} has both SNPs among those analysed. It begins with "
+            f"{' and '.join(table[ID_COLUMNS].iloc[0])}, and their IDs with {', '.join(known['SNP'][:3])}."
+        )
+    if not present.all():
+        log.warning(
+            "%s: %d of %d pairs are left out, since a SNP is absent or was filtered. The first is %s and %s.",
+            *(name, (~present).sum(), len(table), *table[ID_COLUMNS][~present].iloc[0]),
+        )
+    keys = np.unique(np.sort(found[present], axis=1) @ [cohort.n_variants, 1])
+    pairs = np.stack(np.divmod(keys, cohort.n_variants), axis=1).astype(np.int32)
+    return scope.far_enough(pairs, every, every).astype(np.int64)
+
+
+def look_up_pairs(known: pd.DataFrame, table: pd.DataFrame, name: object) -> Positions:
+    """The places in `known` of each row's two SNPs; negative for one that is absent."""
+    return np.stack([_look_up(known, table, side, name) for side in "12"], axis=1)
+
+
+def _members(cohort: Cohort, source: Any, flag: str) -> Positions | None:
+    if source is None:
+        return None
+    if is_path(source):
+        members = np.flatnonzero(listed_variants(source, cohort.genotypes)[cohort.variant_index])
+    else:
+        members = np.unique(cohort.find(source))
+    if not len(members):
+        raise InputError(f"{flag} names none of the analysed SNPs. List some that pass the filters.")
+    log.info("%s holds %d of the analysed SNPs.", flag, len(members))
+    return members
+
+
+def pair_table_of(source: Any, name: str) -> pd.DataFrame:
+    """The columns that name each pair's SNPs."""
+    if is_path(source):
+        return read_pair_list(source)
+    if isinstance(source, pd.DataFrame) and set(ID_COLUMNS) <= set(source.columns):
+        return source.filter(ID_COLUMNS + PLACE_COLUMNS).astype(str)
+    ids = np.array(source if isinstance(source, pd.DataFrame) else list(source), dtype=object)
+    if ids.shape[1:] != (2,) or not len(ids):
+        raise InputError(
+            f"{name} must be a file, a DataFrame with SNP1 and SNP2, or one or more pairs of IDs."
+        )
+    return pd.DataFrame(ids, columns=ID_COLUMNS).astype(str)
+
+
+def _look_up(known: pd.DataFrame, table: pd.DataFrame, side: str, name: object) -> Positions:
+    """By ID, so that another genome build does no harm; by place too where an ID such as `.` is shared."""
+    ids = table[f"SNP{side}"]
+    found = _places(known["SNP"], ids)
+    shared = found == _AMBIGUOUS
+    if shared.any() and set(PLACE_COLUMNS) <= set(table.columns):
+        found[shared] = _places(_full_names(known, ""), _full_names(table[shared], side))
+    if (shared := found == _AMBIGUOUS).any():
+        raise InputError(
+            f"{name} names {ids[shared].iloc[0]}, which is the ID of several SNPs. Give each SNP its own ID."
+        )
+    return found
+
+
+def _full_names(table: pd.DataFrame, side: str) -> "pd.Series[str]":
+    return table[f"CHR{side}"] + "\t" + table[f"POS{side}"].astype(str) + "\t" + table[f"SNP{side}"]
+
+
+def _places(known: "pd.Series[str]", wanted: "pd.Series[str]") -> Positions:
+    place = pd.Series(np.where(known.duplicated(keep=False), _AMBIGUOUS, np.arange(len(known))), known)
+    return np.array(place[~place.index.duplicated()].reindex(wanted, fill_value=_ABSENT), np.int64)

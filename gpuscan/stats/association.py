@@ -1,14 +1,18 @@
 """Joint association in one table of any number of cells: QMDR's T and IGENT's information gain."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from gpuscan.runtime.arrays import Floats
+from gpuscan.runtime.arrays import Floats, Mask
 from gpuscan.runtime.jit import lean_jit
 
 RESIDUAL_FLOOR = 1e-12
 """The least residual sum of squares, as a share of the total one: a perfect fit stays finite."""
+
+FEWEST_FOR_T = 3
+"""Samples, for its N - 2 df."""
 
 _ROUNDING = 1e-12
 _LEAST_SHARE = 1e-16
@@ -22,6 +26,14 @@ def add_up(values: Floats) -> float:
     for index in range(len(values)):
         total += values[index]
     return total
+
+
+@lean_jit
+def occupied(sizes: Floats) -> int:
+    count = 0
+    for cell in range(len(sizes)):
+        count += sizes[cell] > 0.0
+    return count
 
 
 @lean_jit
@@ -43,16 +55,36 @@ def residual_squares(sst: float, explained: float) -> float:
 
 
 @lean_jit
+def tie_margin(n: float, squares: float, exact: bool) -> float:
+    """By how much `excess_if_high` must see a cell's mean above the overall one, times n."""
+    return 0.0 if exact else _ROUNDING * math.sqrt(squares * n)
+
+
+@lean_jit
+def excess_if_high(size: float, cell_sum: float, n: float, total: float, tie: float) -> float:
+    """QMDR's rule: n x size x (cell mean - mean) if the cell is high, and 0 if it is low, tied or empty."""
+    excess = cell_sum * n - size * total  # exact for counts
+    return excess if (size > 0.0) & (excess > tie * size) else 0.0
+
+
+@lean_jit
+def mark_high_cells(sizes: Floats, sums: Floats, squares: float, exact: bool, high: Mask) -> None:
+    n, total = add_up(sizes), add_up(sums)
+    tie = tie_margin(n, squares, exact)
+    for cell in range(len(high)):
+        high[cell] = excess_if_high(sizes[cell], sums[cell], n, total, tie) > 0.0
+
+
+@lean_jit
 def t_squared(sizes: Floats, sums: Floats, squares: float, sst: float, exact: bool) -> float:
     """Return the square of the pooled-variance t between the cells above the overall mean and the rest."""
     n, total = add_up(sizes), add_up(sums)
-    tie = 0.0 if exact else _ROUNDING * math.sqrt(squares * n)
+    tie = tie_margin(n, squares, exact)
     n_high = excess_high = 0.0
     for cell in range(len(sizes)):
-        excess = sums[cell] * n - sizes[cell] * total  # n x size x (cell mean - mean), exact for counts
-        high = (sizes[cell] > 0.0) & (excess > tie * sizes[cell])
-        n_high += high * sizes[cell]
-        excess_high += high * excess
+        excess = excess_if_high(sizes[cell], sums[cell], n, total, tie)
+        n_high += (excess > 0.0) * sizes[cell]
+        excess_high += excess
     if n_high == 0.0 or n_high == n:
         return 0.0
     between = (excess_high / n) ** 2 * n / (n_high * (n - n_high))
@@ -104,7 +136,6 @@ def adjusted_g(sizes: Floats, cases: Floats, expected: Floats, odds: Floats) -> 
     return g
 
 
-@lean_jit
-def information_gain(g: float, n: float) -> float:
+def information_gain(g: Any, n: Any) -> Any:
     """Return IG in bits, from the G of `n` samples."""
     return g / (2.0 * math.log(2.0) * n)

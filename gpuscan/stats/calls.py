@@ -3,12 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuscan.runtime.arrays import Bytes, Integers
+
 # Four calls share a byte, the first sample in the lowest bits.
 HOM_A1, MISSING, HET, HOM_A2 = range(4)
 CODE_OF_COPIES = (HOM_A2, HET, HOM_A1)
 """By the number of copies of A1."""
 
-Calls = NDArray[np.uint8]
+Calls = Bytes
 """[SNP, byte], packed."""
 AlleleCounts = NDArray[np.int8]
 """[SNP, sample]: 0, 1 or 2 copies of A1, and -1 for missing."""
@@ -22,7 +24,7 @@ def packed_width(n_samples: int) -> int:
     return (n_samples + 3) // 4
 
 
-def pack_codes(codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def pack_codes(codes: Bytes) -> Bytes:
     """Pack codes[variants, samples] four to a byte, padding each row with zero bits."""
     padding = -codes.shape[1] % 4
     quads = np.ascontiguousarray(np.pad(codes, ((0, 0), (0, padding))) if padding else codes).view("<u4")
@@ -30,7 +32,7 @@ def pack_codes(codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return np.asarray((quads * np.uint32(0x01041040)) >> np.uint32(24), np.uint8)
 
 
-def chosen_calls(columns: NDArray[np.int64], n_columns: int) -> NDArray[np.uint8]:
+def chosen_calls(columns: Integers, n_columns: int) -> Bytes:
     """A packed row in which the low bit is set for the samples in `columns`."""
     chosen = np.zeros((1, n_columns), np.uint8)
     chosen[0, columns] = 1

@@ -6,11 +6,22 @@ Genotypes are in the order of 0, 1 and 2 copies of A1, and a pair's cell is 3 x 
 from typing import Any
 
 import numpy as np
+from numba import types
 from numpy.typing import NDArray
 
-from gpuscan.runtime.arrays import Floats, read_only
-from gpuscan.runtime.jit import jit, lean_jit
-from gpuscan.stats.calls import CODE_OF_COPIES, HET, HOM_A1, HOM_A2, Calls, chosen_calls, packed_width
+from gpuscan.runtime.arrays import Bytes, Floats, Integers, Mask, read_only
+from gpuscan.runtime.jit import intrinsic, jit, lean_jit, popcount
+from gpuscan.stats.association import add_up, mark_high_cells
+from gpuscan.stats.calls import (
+    CODE_OF_COPIES,
+    HET,
+    HOM_A1,
+    HOM_A2,
+    MISSING,
+    Calls,
+    chosen_calls,
+    packed_width,
+)
 from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS
 
 SIZE, SUM, SQUARES = range(3)
@@ -26,7 +37,7 @@ _LOW_BITS = 0x55
 class CellSummer:
     """Sums `values`, which belong to the samples in `columns` of a source of `n_columns` samples."""
 
-    def __init__(self, values: Floats, columns: NDArray[np.int64], n_columns: int) -> None:
+    def __init__(self, values: Floats, columns: Integers, n_columns: int) -> None:
         self._chosen = chosen_calls(columns, n_columns)
         self._values = np.zeros((4, packed_width(n_columns)))  # by place in the byte, then by byte
         self._values[columns % 4, columns // 4] = values
@@ -37,7 +48,7 @@ class CellSummer:
         _sum_snps(read_only(calls), self._chosen, self._values, sums)
         return sums
 
-    def of_pairs(self, calls: Calls, pairs: NDArray[np.int64]) -> Floats:
+    def of_pairs(self, calls: Calls, pairs: Integers) -> Floats:
         """Return [pairs, 9 cells, 3 sums] for pairs[P, 2] of rows of `calls`."""
         sums = np.empty((len(pairs), GENOTYPES, GENOTYPES, 3))
         pairs = np.ascontiguousarray(pairs, np.int64)
@@ -79,7 +90,7 @@ def _sum_snps(calls: Calls, chosen: Calls, values: Floats, sums: Floats) -> None
 
 @lean_jit
 def _sum_pairs(
-    calls: Calls, pairs: NDArray[np.int64], chosen: Calls, values: Floats, in_row: Calls, sums: Floats
+    calls: Calls, pairs: Integers, chosen: Calls, values: Floats, in_row: Calls, sums: Floats
 ) -> None:
     for pair in range(len(pairs)):
         first, second = calls[pairs[pair, 0]], calls[pairs[pair, 1]]
@@ -89,3 +100,57 @@ def _sum_pairs(
                 differs = first[byte] ^ pattern
                 in_row[byte] = chosen[byte] & ~(differs | differs >> 1)
             _sum_genotypes(second, in_row, values, sums[pair, copies])
+
+
+@jit
+def high_cells(sums: Floats, exact: bool) -> Mask:
+    """[pairs, 9 cells], from `CellSummer.of_pairs`."""
+    high = np.empty(sums.shape[:2], np.bool_)
+    for pair in range(len(sums)):
+        cells = sums[pair]
+        mark_high_cells(cells[:, SIZE], cells[:, SUM], add_up(cells[:, SQUARES]), exact, high[pair])
+    return high
+
+
+@intrinsic
+def _word_at(typing_context: Any, array: Any, offset: Any) -> Any:
+    """Eight bytes of a contiguous array from a byte offset; .bed rows start at any alignment."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        pointer_type = context.get_value_type(types.int64).as_pointer()
+        return builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), pointer_type), align=1)
+
+    return types.int64(array, types.int64), emit
+
+
+@jit
+def count_codes(
+    calls: Bytes,
+    mask: Bytes,
+    n_chosen: int,
+    rows: Integers,
+    counts: Integers,
+) -> None:
+    """Fill counts[rows]. `mask` has the low bit of each chosen sample's call set."""
+    width = calls.shape[1]
+    n_words = width // 8
+    for variant in range(calls.shape[0]):
+        low = high = both = 0
+        # Whole words in one loop that vectorises, then the bytes that fill no word.
+        for index in range(n_words):
+            word, chosen = _word_at(calls, variant * width + 8 * index), _word_at(mask, 8 * index)
+            low, high, both = _add_bits(low, high, both, word, chosen)
+        for index in range(8 * n_words, width):
+            low, high, both = _add_bits(low, high, both, calls[variant, index], mask[index])
+        row = rows[variant]
+        counts[row, HOM_A1] = n_chosen - low - high + both
+        counts[row, MISSING] = low - both
+        counts[row, HET] = high - both
+        counts[row, HOM_A2] = both
+
+
+@jit
+def _add_bits(low: int, high: int, both: int, word: int, chosen: int) -> tuple[int, int, int]:
+    low_bits, high_bits = word & chosen, (word >> 1) & chosen
+    return low + popcount(low_bits), high + popcount(high_bits), both + popcount(low_bits & high_bits)

@@ -1,7 +1,6 @@
 """Greedy clumping of one chromosome's SNPs by distance and r2, on packed calls in 64-bit words."""
 
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any
 
 from gpuscan.runtime.arrays import Integers, Positions
 from gpuscan.runtime.jit import lean_jit, popcount
@@ -10,7 +9,16 @@ from gpuscan.runtime.jit import lean_jit, popcount
 # after so many listed SNPs in a row that are not correlated with the lead, or so many in all.
 PATIENCE, REACH = 25, 2_000
 
-Words = NDArray[np.int64]
+Words = Integers
+
+
+def r_squared(n: Any, a: Any, b: Any, aa: Any, bb: Any, ab: Any) -> Any:
+    """Of two allele counts, from the whole sums of them and their products. NaN if either is constant."""
+    covariance = 1.0 * (n * ab - a * b)
+    return covariance / (n * aa - a * a) * covariance / (n * bb - b * b)
+
+
+_r_squared = lean_jit(r_squared)
 
 
 @lean_jit
@@ -64,7 +72,5 @@ def _correlated(first: Words, second: Words, chosen: Words, least_r2: float) -> 
         product += popcount(high_a & high_b | (high_a & low_b) << 1) + popcount(
             low_a & high_b | (low_a & low_b) << 1
         )
-    sum_a, sum_b = some_a + two_a, some_b + two_b
-    covariance = float(n * product - sum_a * sum_b)
-    variances = float(n * (some_a + 3 * two_a) - sum_a * sum_a) * (n * (some_b + 3 * two_b) - sum_b * sum_b)
-    return least_r2 == 0.0 or (variances > 0.0 and covariance * covariance >= least_r2 * variances)
+    sums = some_a + two_a, some_b + two_b, some_a + 3 * two_a, some_b + 3 * two_b
+    return least_r2 == 0.0 or _r_squared(n, *sums, product) >= least_r2

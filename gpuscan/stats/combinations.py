@@ -4,53 +4,66 @@ A table is float64[group, channel, cell] over the samples that have every call. 
 the trait's classes. Its channels are the cell's size and its sums of the objective's two weights.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.runtime.arrays import Floats
+from gpuscan.runtime.arrays import Floats, Integers, Mask
 from gpuscan.runtime.jit import jit, lean_jit
-from gpuscan.stats.association import add_up, deviance, g_statistic, t_squared, total_squares
+from gpuscan.stats.association import (
+    FEWEST_FOR_T,
+    add_up,
+    deviance,
+    g_statistic,
+    mark_high_cells,
+    occupied,
+    t_squared,
+    total_squares,
+)
 from gpuscan.stats.calls import AlleleCounts
+from gpuscan.stats.cell_sums import SIZE
 from gpuscan.stats.tables import GENOTYPES
 
 QMDR, MDR, GMDR, GAIN, ADJUSTED_GAIN = range(5)
-SIZE, FIRST, SECOND = range(3)
+FIRST, SECOND = SIZE + 1, SIZE + 2
 MAX_GROUPS = 32
 
 Members = NDArray[np.int32]
 """[combination, place]: the SNPs of each combination."""
 
 _TIE = 1e-12
-_FEWEST_FOR_T = 3
 
 
 class Objective(NamedTuple):
     """What combinations are scored against."""
 
     kind: int
-    groups: NDArray[np.int64]
+    groups: Integers
     """Each sample's fold, or for information gain its class."""
     n_groups: int
     weights: Floats
     """[2, sample]. QMDR: the centred trait and its square. MDR and GMDR: the sample's weight as a case
     and as a control. Adjusted gain: its expected share of each class."""
-    environment: NDArray[np.int64]
+    environment: Integers
     """Each sample's level of a factor that joins every combination; all 0 if there is none."""
     n_levels: int
     min_n: int
     null_deviance: Floats
     """By a cell's size, its expected term of G, which corrects for sparse cells; zeros correct nothing."""
 
+    @property
+    def is_gain(self) -> bool:
+        return self.kind in (GAIN, ADJUSTED_GAIN)
+
+    def most_df(self, size: int) -> int:
+        """Of the information gain of so many SNPs."""
+        return int((self.n_levels * GENOTYPES**size - 1) * (self.n_groups - 1))
+
 
 @jit
-def cell_of(
-    codes: AlleleCounts, members: NDArray[np.int32], environment: NDArray[np.int64], cells: Members
-) -> None:
+def cell_of(codes: AlleleCounts, members: NDArray[np.int32], environment: Integers, cells: Members) -> None:
     """Number each sample's cell, with the level and then each SNP as a digit. Negative means missing."""
     for sample in range(len(cells)):
         cells[sample] = environment[sample]
@@ -74,7 +87,7 @@ def tabulate(cells: NDArray[np.int32], objective: Objective, table: Floats) -> N
                 table[group, SECOND, cell] += weights[1, sample]
 
 
-def cells_of(codes: AlleleCounts, environment: NDArray[np.int64]) -> NDArray[np.int32]:
+def cells_of(codes: AlleleCounts, environment: Integers) -> NDArray[np.int32]:
     """`cell_of` for the combination of all these SNPs."""
     cells = np.empty(codes.shape[1], np.int32)
     cell_of(codes, np.arange(len(codes), dtype=np.int32), environment, cells)
@@ -107,21 +120,19 @@ def leave_each_out(table: Floats, training: Floats) -> None:
 
 
 @lean_jit
-def label_cells(kind: int, table: Floats, high: NDArray[np.bool_]) -> None:
+def label_cells(kind: int, table: Floats, high: Mask) -> None:
     """Mark the high cells of a [channel, cell] table. Ties and empty cells are low."""
-    n, first, second = add_up(table[SIZE]), add_up(table[FIRST]), add_up(table[SECOND])
+    first, second = add_up(table[FIRST]), add_up(table[SECOND])
+    if kind == QMDR:
+        mark_high_cells(table[SIZE], table[FIRST], second, False, high)
+        return
     for cell in range(len(high)):
-        size, a, b = table[SIZE, cell], table[FIRST, cell], table[SECOND, cell]
-        if kind == QMDR:
-            high[cell] = a * n - size * first > _TIE * math.sqrt(second * n) * size
-        elif kind == MDR:
-            high[cell] = a * second > b * first
-        else:
-            high[cell] = a - b > _TIE * (a + b)
+        a, b = table[FIRST, cell], table[SECOND, cell]
+        high[cell] = a * second > b * first if kind == MDR else a - b > _TIE * (a + b)
 
 
 @lean_jit
-def balanced_accuracy(table: Floats, high: NDArray[np.bool_]) -> float:
+def balanced_accuracy(table: Floats, high: Mask) -> float:
     """The mean of sensitivity and specificity, or NaN without both classes."""
     hits = rejections = 0.0
     for cell in range(len(high)):
@@ -131,18 +142,10 @@ def balanced_accuracy(table: Floats, high: NDArray[np.bool_]) -> float:
 
 
 @lean_jit
-def occupied(sizes: Floats) -> int:
-    count = 0
-    for cell in range(len(sizes)):
-        count += sizes[cell] > 0.0
-    return count
-
-
-@lean_jit
-def fitted_score(kind: int, table: Floats, high: NDArray[np.bool_]) -> float:
+def fitted_score(kind: int, table: Floats, high: Mask) -> float:
     """The score of a [channel, cell] table that labels its own cells; `high` is scratch space."""
     n = add_up(table[SIZE])
-    if n < _FEWEST_FOR_T or occupied(table[SIZE]) < 2:
+    if n < FEWEST_FOR_T or occupied(table[SIZE]) < 2:
         return math.nan
     if kind != QMDR:
         label_cells(kind, table, high)
@@ -257,3 +260,10 @@ def null_deviances(shares: Floats, n_samples: int) -> Floats:
                 )
                 chance *= (size - count) / (count + 1) * rarer / (1 - rarer)
     return means
+
+
+def screened_statistics(counts: AlleleCounts, combinations: Members, objective: Objective) -> Floats:
+    """[combination, list]: what a screen bounds, which is T squared, the accuracy, or the statistic of IG."""
+    if objective.is_gain:
+        return gain_statistics(counts, combinations, objective)[:, 3:]
+    return training_scores(counts, combinations, objective) ** (2 if objective.kind == QMDR else 1)

@@ -3,12 +3,9 @@
 Tables here are [..., genotype cell, level], of any size. With three of each they give the pair scan's tests.
 """
 
-from __future__ import annotations
-
 import numpy as np
-from numpy.typing import NDArray
 
-from gpuscan.runtime.arrays import Floats
+from gpuscan.runtime.arrays import Floats, Integers
 from gpuscan.runtime.jit import jit
 from gpuscan.stats.association import deviance, residual_squares
 
@@ -22,7 +19,7 @@ def _additive_design(sizes: Floats) -> Floats:
     return np.hstack([np.eye(sizes.shape[0])[cells], np.eye(sizes.shape[1])[levels]])
 
 
-def interaction_df(sizes: Floats) -> int:
+def cells_beyond_additive(sizes: Floats) -> int:
     design = _additive_design(sizes)
     return len(design) - int(np.linalg.matrix_rank(design))
 
@@ -44,7 +41,7 @@ def likelihood_ratio(observed: Floats, start: Floats) -> float:
 
 
 @jit
-def _fitted_deviance(observed: Floats, fitted: Floats, margins: NDArray[np.int64]) -> float:
+def _fitted_deviance(observed: Floats, fitted: Floats, margins: Integers) -> float:
     """`margins` numbers, for each of the three, the total that each entry belongs to."""
     wanted, present = np.empty(len(observed)), np.empty(len(observed))
     for _ in range(_MAX_ROUNDS):

@@ -1,15 +1,58 @@
-"""The tables that backends count and the statistics read."""
+"""What a backend is given to sum, and the tables that it counts."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.runtime.arrays import Floats
+from gpuscan.runtime.arrays import Floats, Integers, Mask
 
 GENOTYPES = 3
 PAIR_CELLS = GENOTYPES**2
-MAX_INTERACTION_DF = (GENOTYPES - 1) ** 2
+ADDITIVE_TERMS = 2 * GENOTYPES - 1
+"""Of the model with a factor for each SNP."""
+
+
+class TraitKind(IntEnum):
+    """What is totalled for each cell besides its samples."""
+
+    QUANTITATIVE = 0
+    """The trait's sum."""
+    BINARY = 1
+    """The cases."""
+    ADJUSTED = 2
+    """The cases, and the sum of the probabilities of being one that the null model gives."""
+
+    @property
+    def has_cases(self) -> bool:
+        return self is not TraitKind.QUANTITATIVE
+
+    @property
+    def has_sums(self) -> bool:
+        return self is not TraitKind.BINARY
+
+
+@dataclass(frozen=True, eq=False)
+class ScanValues:
+    """What is summed over a pair's cells, for each analysed sample."""
+
+    kind: TraitKind
+    values: Floats
+    """0 or 1 where the kind has cases."""
+    is_case: Mask
+    """For a quantitative trait, whether the sample lies above the raw median."""
+    expected: Floats | None = None
+    """The probability of being a case, for the adjusted kind."""
+
+    @classmethod
+    def of_cases(cls, is_case: Mask, expected: Floats | None = None) -> "ScanValues":
+        kind = TraitKind.BINARY if expected is None else TraitKind.ADJUSTED
+        return cls(kind, is_case.astype(np.float64), is_case, expected)
+
+    def take(self, samples: Integers) -> "ScanValues":
+        expected = None if self.expected is None else self.expected[samples]
+        return ScanValues(self.kind, self.values[samples], self.is_case[samples], expected)
 
 
 @dataclass(frozen=True)
@@ -21,7 +64,7 @@ class Tables:
 
     counts: NDArray[np.int32]
     """[P, 3, 3] samples."""
-    is_case: NDArray[np.int32]
+    cases: NDArray[np.int32]
     """[P, 3, 3] cases, or samples above the raw trait's median."""
     sums: Floats | None = None
     """[P, 3, 3] sums of a quantitative trait; None for a binary one."""
@@ -42,7 +85,3 @@ class Tables:
 
     def __len__(self) -> int:
         return len(self.counts)
-
-    @property
-    def binary(self) -> bool:
-        return self.sums is None

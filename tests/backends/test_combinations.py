@@ -7,17 +7,16 @@ from itertools import combinations
 import numpy as np
 import pytest
 from support.combinations import genotypes, names, slow_gain, slow_mdr, use_backend
+from support.inputs import load
+from support.scenarios import run_job
 
 import gpuscan
-from gpuscan.backends.combinations import open_screen
-from gpuscan.cohort.load import load_cohort
-from gpuscan.methods.igent import Quests
-from gpuscan.methods.run import Request
-from gpuscan.options.inputs import EnvironmentOptions, InputOptions
-from gpuscan.options.search import IgentOptions, MdrOptions, SearchLimits
-from gpuscan.searches.combination_spec import Quest
+from gpuscan.backends.registry import open_backend
+from gpuscan.options.verbs import IgentOptions, MdrOptions
+from gpuscan.searches.combination_spec import CombinationSpec
 from gpuscan.searches.combinations import EveryCombinationJob
 from gpuscan.searches.fold_pairs import FoldPairJob
+from gpuscan.searches.gain import GainSpecs
 from gpuscan.searches.mdr.response import prepare_response
 
 SCORES = ["qmdr", "mdr", "gmdr"]
@@ -81,7 +80,7 @@ def test_igent_equals_brute_force(make_backend, monkeypatch, n_classes):
         np.testing.assert_allclose(table["LOG10P"], numbers[:, 3], rtol=1e-4)
 
 
-def hard_quest(score, shape, size, m, top=3, with_env=False):
+def hard_spec(score, shape, size, m, top=3, with_env=False):
     random = np.random.default_rng([len(score), len(shape)])
     n = 333
     calls = genotypes(random, n, m, missing=0 if shape == "complete" else 0.02)
@@ -92,63 +91,60 @@ def hard_quest(score, shape, size, m, top=3, with_env=False):
         calls[random.random(n) < 0.5, 7] = -1
         y[np.flatnonzero(calls[:, 7] < 0)[0]] = 1e6
     binary = score in ("mdr", "gain", "adjusted")
-    options = InputOptions(
-        pheno=(y > np.quantile(y, 0.8)) * 1 if binary else y,
-        covar=y[:, None] % 1 + random.normal(size=(n, 1)) if score == "adjusted" else None,
-    )
-    env = EnvironmentOptions(env=random.integers(2, size=n) if with_env else None)
-    cohort = load_cohort(calls, options, environment=env, default_transform="none")
+    inputs = {
+        "pheno": (y > np.quantile(y, 0.8)) * 1 if binary else y,
+        "covar": y[:, None] % 1 + random.normal(size=(n, 1)) if score == "adjusted" else None,
+        "env": random.integers(2, size=n) if with_env else None,
+    }
+    study = load(calls, transform="none", **inputs)
     if score in SCORES:
-        response = prepare_response(cohort, MdrOptions(score=score, folds=5), SearchLimits(), 0)
-        return Quest(cohort, response.objective, size, top)
-    return Quests(cohort, IgentOptions(order=size, top=top), SearchLimits()).of_size(size)
+        response = prepare_response(study, MdrOptions(calls, score=score, folds=5))
+        return CombinationSpec(study.cohort, response.objective, size, top)
+    return GainSpecs(study, IgentOptions(calls, order=size, top=top)).of_size(size)
 
 
 @pytest.mark.parametrize("shape", ["complete", "missing", "awkward"])
 @pytest.mark.parametrize("score", [*SCORES, "gain", "adjusted"])
 def test_bounds_lie_above_the_exact_scores_and_near_them(make_backend, score, shape):
     backend = make_backend()
-    quest = hard_quest(score, shape, 3, 21, with_env=shape == "missing")
-    screen = open_screen(
-        backend, quest.objective, 21, map(quest.cohort.allele_counts, (range(16), range(16, 21)))
+    spec = hard_spec(score, shape, 3, 21, with_env=shape == "missing")
+    screen = backend.combination_screen(
+        spec.objective, 21, map(spec.cohort.allele_counts, (range(16), range(16, 21)))
     )
     prefixes = np.array([[3, 7], [7, 20], [17, 18], [19, 20]], np.int32)
-    critical = quest.critical((-np.inf,) * len(quest.limits))
+    critical = spec.critical((-np.inf,) * len(spec.limits))
     members, bounds, df = screen.suspects(prefixes, prefixes[:, 0].copy(), critical)
     assert sorted(members.tolist()) == sorted(
         [first, *rest] for rest in prefixes.tolist() for first in range(rest[0])
     )
 
-    exact = quest.statistics(members)
-    if quest.gain and backend.name != "numpy":
+    exact = spec.statistics(members)
+    if spec.objective.is_gain and backend.name != "numpy":
         assert (df == exact[:, 1]).all()
-    exact = exact[:, 3:] if quest.gain else exact ** (2 if score == "qmdr" else 1)
+    exact = exact[:, 3:] if spec.objective.is_gain else exact ** (2 if score == "qmdr" else 1)
     assert ((bounds >= exact) | np.isnan(exact)).all()
     if shape != "awkward" and backend.name != "numpy":
-        # The CPU has no logarithm in its bound on G, and these tables have a few samples to a cell.
-        assert np.median(bounds / exact) < (1.2 if quest.gain else 1.01)
+        # The bound on G has no logarithm, and these tables have a few samples to a cell.
+        assert np.median(bounds / exact) < (1.2 if spec.objective.is_gain else 1.01)
 
 
-def run(job, **options):
-    request = Request("mdr", np.eye(30, dtype=int), None, {"pheno": np.arange(30.0), **options})
-    with request.start([]) as started:
-        return started.runner.run(job)
+def run(job, backend, threads=2, **options):
+    return run_job(job, open_backend(backend), threads, **options)
 
 
 @cache
 def pair_case(score, shape):
-    quest = hard_quest(score, shape, 2, 70)
-    return quest, run(EveryCombinationJob(quest), backend="numpy").lists
+    spec = hard_spec(score, shape, 2, 70)
+    return spec, run(EveryCombinationJob(spec), backend="numpy").outputs
 
 
 @pytest.mark.parametrize("shape", ["complete", "awkward"])
 @pytest.mark.parametrize("score", [*SCORES, "gain", "adjusted"])
-def test_the_pair_screen_loses_no_winner(make_backend, monkeypatch, score, shape):
-    quest, expected = pair_case(score, shape)
+def test_the_pair_screen_loses_no_winner(make_backend, score, shape):
+    spec, expected = pair_case(score, shape)
     backend = make_backend(capacity=512)
-    use_backend(monkeypatch, backend)
-    found = run(FoldPairJob(quest), block_size=64)
-    assert [rows.tobytes() for rows in found.lists] == [rows.tobytes() for rows in expected]
+    found = run_job(FoldPairJob(spec), backend, threads=2, block_size=64)
+    assert [rows.tobytes() for rows in found.outputs] == [rows.tobytes() for rows in expected]
     if shape == "complete" and backend.name != "numpy":
         assert found.refined < 70 * 69 / 2 / 2
 
@@ -156,18 +152,18 @@ def test_the_pair_screen_loses_no_winner(make_backend, monkeypatch, score, shape
 @pytest.mark.parametrize("score", ["qmdr", "gain"])
 @pytest.mark.parametrize("size", [2, 3, 4])
 def test_lists_do_not_depend_on_how_the_job_is_cut(score, size):
-    job = EveryCombinationJob(hard_quest(score, "missing", size, 19, top=40))
-    expected = [rows.tobytes() for rows in run(job, backend="numpy", threads=1).lists]
+    job = EveryCombinationJob(hard_spec(score, "missing", size, 19, top=40))
+    expected = [rows.tobytes() for rows in run(job, backend="numpy", threads=1).outputs]
     for options in ({"threads": 1}, {"threads": 3, "block_size": 9}):
-        assert [rows.tobytes() for rows in run(job, backend="cpu", **options).lists] == expected
+        assert [rows.tobytes() for rows in run(job, backend="cpu", **options).outputs] == expected
 
 
 @pytest.mark.parametrize("score", [*SCORES, "gain"])
 @pytest.mark.parametrize("shape", ["complete", "missing"])
 def test_both_screens_agree_on_many_pairs(score, shape):
-    quest = hard_quest(score, shape, 2, 600)
-    general, tuned = (run(kind(quest), backend="cpu") for kind in (EveryCombinationJob, FoldPairJob))
-    assert [rows.tobytes() for rows in general.lists] == [rows.tobytes() for rows in tuned.lists]
+    spec = hard_spec(score, shape, 2, 600)
+    general, tuned = (run(kind(spec), backend="cpu") for kind in (EveryCombinationJob, FoldPairJob))
+    assert [rows.tobytes() for rows in general.outputs] == [rows.tobytes() for rows in tuned.outputs]
     assert general.refined < 1000
     if shape == "complete" or score in ("qmdr", "gain"):
         # An accuracy reaches the pair screen through an inequality, which is loose for so few samples.

@@ -8,13 +8,18 @@ from importlib.metadata import files
 
 import pytest
 from support.devices import gpu_for
+from support.scenarios import run_job, scenario
 from support.shim import ShimDevice
 
-from gpuscan.backends.cuda.backend import check_variant
+from gpuscan.backends.cpu.backend import CpuBackend
+from gpuscan.backends.cuda.backend import CudaBackend, combinations_fault, variant_fault
 from gpuscan.backends.cuda.source import kernel_folder, variant_source
 from gpuscan.backends.cuda.variants import SHARED_REGISTER_SAMPLES, choose_variant
-from gpuscan.backends.model import Model
 from gpuscan.runtime.errors import BackendError
+from gpuscan.stats.combinations import ADJUSTED_GAIN, GAIN, GMDR, MDR, QMDR
+from gpuscan.stats.pair_tests import PAIR_TESTS
+from gpuscan.stats.pair_tests.screen import PairScreen
+from gpuscan.stats.tables import TraitKind
 
 # The target, how it counts, the machine instruction that shows it, and a block's shared memory.
 TARGETS = [
@@ -25,11 +30,21 @@ TARGETS = [
     ("sm_120", "imma", "IMMA", 99 * 1024),
 ]
 COHORTS = [
-    (model, planes, samples)
-    for model in Model
+    (PairScreen(model, PAIR_TESTS), planes, samples)
+    for model in TraitKind
     for planes in (2, 3)
     for samples in (1000, SHARED_REGISTER_SAMPLES + 1)[: 1 + model.has_cases]
 ]
+
+
+def broken_kernels(tmp_path, file, right, wrong):
+    if shutil.which("g++") is None:
+        pytest.skip("running the kernels without a GPU needs g++")
+    folder = shutil.copytree(kernel_folder(), tmp_path / "kernels")
+    source = (folder / file).read_text()
+    assert right in source
+    (folder / file).write_text(source.replace(right, wrong))
+    return folder
 
 
 def disassembler():
@@ -38,7 +53,9 @@ def disassembler():
     )
 
 
-@pytest.mark.parametrize("cohort", COHORTS, ids=lambda cohort: f"{cohort[0].name}-{cohort[1]}-{cohort[2]}")
+@pytest.mark.parametrize(
+    "cohort", COHORTS, ids=lambda cohort: f"{cohort[0].kind.name}-{cohort[1]}-{cohort[2]}"
+)
 @pytest.mark.parametrize("target", TARGETS, ids=lambda target: target[0])
 def test_compiles_without_spills_to_the_intended_instruction(target, cohort, tmp_path):
     pytest.importorskip("cuda.core")
@@ -56,12 +73,16 @@ def test_compiles_without_spills_to_the_intended_instruction(target, cohort, tmp
 
 
 @pytest.mark.parametrize(
-    "cohort", [(Model.BINARY, 2, 1000), (Model.ADJUSTED, 2, SHARED_REGISTER_SAMPLES + 1)]
+    "cohort",
+    [
+        (PairScreen(TraitKind.BINARY, PAIR_TESTS), 2, 1000),
+        (PairScreen(TraitKind.ADJUSTED, PAIR_TESTS), 2, SHARED_REGISTER_SAMPLES + 1),
+    ],
 )
 def test_the_narrower_tiles_of_the_newest_cards_agree_with_numpy(cohort):
     variant = choose_variant("imma", *cohort)
     assert variant.shape != choose_variant("mma", *cohort).shape
-    check_variant(gpu_for("mma"), variant)
+    assert variant_fault(gpu_for("mma"), variant) is None
 
 
 @pytest.mark.parametrize(
@@ -74,13 +95,19 @@ def test_the_narrower_tiles_of_the_newest_cards_agree_with_numpy(cohort):
     ],
 )
 def test_the_self_check_refuses_a_broken_kernel(instruction, file, right, wrong, tmp_path):
-    if shutil.which("g++") is None:
-        pytest.skip("running the kernels without a GPU needs g++")
-    folder = shutil.copytree(kernel_folder(), tmp_path / "kernels")
-    source = (folder / file).read_text()
-    assert right in source
-    (folder / file).write_text(source.replace(right, wrong))
-    variant = choose_variant(instruction, Model.BINARY, 2, 1000)
-    check_variant(gpu_for(instruction), variant)
+    folder = broken_kernels(tmp_path, file, right, wrong)
+    case, gpu = scenario("plain-binary-complete"), ShimDevice(90 if instruction == "wgmma" else 80, folder)
+    expected = run_job(case.job(5), CudaBackend(gpu_for(instruction), instruction=instruction)).outputs
     with pytest.raises(BackendError, match="failed its self-check"):
-        check_variant(ShimDevice(90 if instruction == "wgmma" else 80, folder), variant)
+        run_job(case.job(5), CudaBackend(gpu, instruction=instruction))
+    found = run_job(case.job(5), CudaBackend(gpu, instruction=instruction, fallback=CpuBackend)).outputs
+    assert [rows.tobytes() for rows in found] == [rows.tobytes() for rows in expected]
+
+
+@pytest.mark.parametrize("kind", [QMDR, MDR, GMDR, GAIN, ADJUSTED_GAIN])
+def test_the_self_check_tells_a_broken_kernel_for_combinations(kind, tmp_path_factory):
+    folder = tmp_path_factory.getbasetemp() / "combinations"
+    if not folder.exists():
+        broken_kernels(folder, "combinations.cu", "cell < search.n_masks", "cell < search.n_masks - 3")
+    assert combinations_fault(gpu_for("mma"), kind) is None
+    assert "under the scores" in combinations_fault(ShimDevice(80, folder / "kernels"), kind)

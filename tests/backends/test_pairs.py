@@ -3,24 +3,24 @@
 import numpy as np
 import pytest
 from support.brute_force import COLUMNS
-from support.scenarios import NAMES, Scenario, cases, draw, scenario, with_covariates
+from support.scenarios import NAMES, Scenario, cases, draw, run_job, scenario, with_covariates
 
 from gpuscan.backends.cuda import variants
 from gpuscan.backends.reference import NumpyBackend
-from gpuscan.searches.all_pairs import all_pairs
-from gpuscan.searches.pairs import top_pairs
+from gpuscan.searches.all_pairs import AllPairsJob
+from gpuscan.stats.pair_tests import INTERACTION, PAIR_TESTS
 
 EACH_KERNEL = [
     f"plain-{trait}-{calls}" for trait in ("binary", "rint", "adjusted") for calls in ("complete", "missing")
 ]
 
 
-def run(case, backend, top=60, max_p=None, threads=1, **options):
-    return top_pairs(case.cohort, backend, top=top, max_p=max_p, min_n=20, threads=threads, **options)
+def run(case, backend, top=60, max_p=None, tests=PAIR_TESTS, **options):
+    return run_job(case.job(top, max_p, tests), backend, **options)
 
 
 def assert_equals_brute_force(found, case, top=60, max_p=1.0):
-    for hits, column in ((found.joint, "LOG10P"), (found.interaction, "INT_LOG10P")):
+    for hits, column in zip(found.outputs, ("LOG10P", "INT_LOG10P"), strict=True):
         ranked = case.ranked(column)
         expected = ranked[ranked[column] >= -np.log10(max_p)][:top]
         assert hits[["first", "second"]].tolist() == list(
@@ -77,16 +77,26 @@ def test_several_tiles_and_a_pilot(make_backend, binary):
     case = Scenario(genotypes, cases(noise) if binary else noise)
     reference = run(case, NumpyBackend(), top=300)
     found = run(case, make_backend(), top=300)
-    for hits, expected in ((found.joint, reference.joint), (found.interaction, reference.interaction)):
+    for hits, expected in zip(found.outputs, reference.outputs, strict=True):
         assert hits[["first", "second"]].tolist() == expected[["first", "second"]].tolist()
 
 
 @pytest.mark.parametrize("name", ["few_samples-binary-missing", "few_samples-rint-missing"])
-def test_all_pairs(make_backend, name):
+def test_all_pairs(make_backend, name, tmp_path):
     case = scenario(name)
-    scores = np.concatenate(list(all_pairs(case.cohort, make_backend(), min_n=20, threads=2, block_size=25)))
-    first, second = np.triu_indices(case.cohort.n_variants, 1)
+    job = case.job(kind=AllPairsJob, stem=str(tmp_path / "out"))
+    scores = np.load(*run_job(job, make_backend(), threads=2, block_size=25).outputs)
+    first, second = np.triu_indices(case.study.cohort.n_variants, 1)
     expected = case.scores.set_index(["first", "second"]).reindex(list(zip(first, second, strict=True)))
     assert expected["T"].isna().any()
     for column in ("T", "IG"):
         np.testing.assert_allclose(scores[column], expected[column], rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["plain-binary-missing", "plain-rint-complete", "plain-adjusted-complete"])
+def test_a_job_of_one_test_has_its_list_and_columns_alone(make_backend, name):
+    [hits] = run(scenario(name), make_backend(), tests=(INTERACTION,)).outputs
+    expected = scenario(name).ranked("INT_LOG10P")[:60]
+    assert hits.dtype.names[5:] == ("INT_STAT", "INT_DF", "INT_LOG10P")
+    for column in hits.dtype.names:
+        np.testing.assert_allclose(hits[column], expected[column], rtol=1e-6, atol=1e-9, err_msg=column)

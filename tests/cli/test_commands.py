@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -16,11 +17,13 @@ from support.cli import COLUMNS, PAIRS, SNPS, hide_cupy, refusal, run_cli, small
 
 import gpuscan
 from gpuscan.backends.reference import NumpyBackend
-from gpuscan.cli.commands import COMMANDS
 from gpuscan.engine.job import TaskResult
-from gpuscan.engine.reducers import HIT_DTYPE
 from gpuscan.methods import demo as demo_module
+from gpuscan.options.shared import MachineOptions
+from gpuscan.options.verbs import VERBS, MergeOptions
 from gpuscan.searches.pairs import PairJob
+from gpuscan.stats.pair_tests import PAIR_TESTS
+from gpuscan.stats.pair_tests.scoring import pair_row_type
 
 
 @pytest.fixture
@@ -138,15 +141,17 @@ def test_no_command_is_a_usage_error(tmp_path, capsys):
     assert "gpuscan --help" in refusal(capsys, tmp_path, status=2)
 
 
-@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)
+@pytest.mark.parametrize("command", VERBS)
 def test_help_lists_every_option(command, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "300")
-    assert run_cli(command.name, "--help") == 0
+    assert run_cli(command, "--help") == 0
     text = capsys.readouterr().out
-    assert command.help in " ".join(text.split())
-    for group in command.groups.values():
-        for option in fields(group):
-            assert ("--" + option.name.replace("_", "-") in text) == (option.name != "client")
+    assert VERBS[command].__doc__ in " ".join(text.split())
+    python_only = {"client"} | (
+        {*vars(MergeOptions([]))} - {*MachineOptions().values(), "out"} if command == "merge" else set()
+    )
+    for name in {option.name for option in fields(VERBS[command])} - {"genotypes", "snp1", "snp2", "scan"}:
+        assert bool(re.search(f"--{name.replace('_', '-')}[ ,\\]]", text)) == (name not in python_only), name
 
 
 def test_help_imports_no_heavy_library():
@@ -209,7 +214,7 @@ def test_doctor_explains_the_backend_that_does_not_work(monkeypatch, capsys):
 
 
 def test_doctor_distrusts_a_backend_that_opens_but_answers_wrongly(tmp_path, monkeypatch, capsys):
-    nothing = np.empty(0, HIT_DTYPE)
+    nothing = np.empty(0, pair_row_type(PAIR_TESTS))
     monkeypatch.setattr("gpuscan.methods.doctor.open_backend", lambda name: NumpyBackend())
     monkeypatch.setattr(PairJob, "run", lambda *args: TaskResult((nothing, nothing)))
     assert "No backend works" in refusal(capsys, tmp_path, "doctor")

@@ -109,7 +109,7 @@ def test_an_unwritable_home_does_not_stop_a_scan(tmp_path):
 def test_too_little_memory_is_refused_with_the_estimate(scan_must_not_start, monkeypatch, capsys, words):
     monkeypatch.setattr(budget, "free_memory", lambda: 200_000)
     message = refusal(capsys, ".", *SCAN, *words, "--out", "out")
-    assert f"435 kB for two lists of about {PAIRS} pairs" in message
+    assert f"435 kB for 2 lists of about {PAIRS} pairs" in message
     assert "200 kB is free" in message
 
 
@@ -196,10 +196,9 @@ def test_running_out_of_memory_is_one_message(monkeypatch, capsys):
 
 def test_ctrl_c_while_writing_keeps_the_earlier_results(monkeypatch, capsys):
     def interrupted(*args, **options):
-        yield from ()
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("gpuscan.methods.scan.all_pairs", interrupted)
+    monkeypatch.setattr("gpuscan.methods.frame.run.write_provenance", interrupted)
     assert "interrupted" in refusal(capsys, ".", *SCAN, "--all-pairs", "--out", "out", status=130)
 
 

@@ -1,11 +1,11 @@
-"""Traits of more than two classes, environment variables, and looking SNPs up in a cohort."""
+"""Traits of more than two classes, environment variables, and looking SNPs up in a study."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from support.inputs import load, random_counts, refusal, write_fileset
 
-from gpuscan.options.inputs import EnvironmentOptions
+from gpuscan.options.shared import EnvironmentOptions
 from gpuscan.runtime.errors import InputError
 
 N = 60
@@ -77,26 +77,25 @@ def test_refused_classes(options, fragment):
 
 
 def test_the_environment_comes_from_either_table(prefix, people):
-    smoking = EnvironmentOptions(env="Smoking")
-    from_pheno = load(prefix, pheno=people, pheno_name="y", environment=smoking)
-    from_covar = load(prefix, covar=people, environment=smoking)
-    for cohort in (from_pheno, from_covar):
-        assert (cohort.environment_name, cohort.environment_labels) == (
+    from_pheno = load(prefix, pheno=people, pheno_name="y", env="Smoking")
+    from_covar = load(prefix, covar=people, env="Smoking")
+    for study in (from_pheno, from_covar):
+        assert (study.environment.name, study.environment.labels) == (
             "smoking",
             ("current", "former", "none"),
         )
-        np.testing.assert_array_equal(cohort.environment, THIRDS)
+        np.testing.assert_array_equal(study.environment.levels, THIRDS)
     assert from_covar.covariate_names == ("y", "dose")
-    assert len(load(prefix, covar=people, covar_name="smoking", environment=smoking).covariate_names) == 2
-    assert load(prefix, pheno=PEOPLE.drop(columns="dose"), environment=smoking).trait.name == "y"
+    assert len(load(prefix, covar=people, covar_name="smoking", env="Smoking").covariate_names) == 2
+    assert load(prefix, pheno=PEOPLE.drop(columns="dose"), env="Smoking").trait.name == "y"
 
 
 @pytest.mark.parametrize("bins", [None, 2, 4, 7])
 def test_numbers_are_cut_into_quantiles(prefix, bins):
-    cohort = load(prefix, environment=EnvironmentOptions(env=MEASURED, env_bins=bins))
-    sizes = np.bincount(cohort.environment)
-    assert len(sizes) == len(cohort.environment_labels) == (bins or 3) and np.ptp(sizes) <= 1
-    assert (np.diff(cohort.environment[np.argsort(MEASURED)]) >= 0).all()
+    study = load(prefix, env=MEASURED, env_bins=bins)
+    sizes = np.bincount(study.environment.levels)
+    assert len(sizes) == len(study.environment.labels) == (bins or 3) and np.ptp(sizes) <= 1
+    assert (np.diff(study.environment.levels[np.argsort(MEASURED)]) >= 0).all()
 
 
 @pytest.mark.parametrize(
@@ -110,8 +109,8 @@ def test_numbers_are_cut_into_quantiles(prefix, bins):
     ],
 )
 def test_codes_ties_and_missing_values(prefix, values, bins, sizes):
-    cohort = load(prefix, environment=EnvironmentOptions(env=values, env_bins=bins))
-    assert np.bincount(cohort.environment).tolist() == sizes and cohort.n_samples == sum(sizes)
+    study = load(prefix, env=values, env_bins=bins)
+    assert np.bincount(study.environment.levels).tolist() == sizes and study.cohort.n_samples == sum(sizes)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +124,7 @@ def test_codes_ties_and_missing_values(prefix, values, bins, sizes):
     ],
 )
 def test_refused_environments(prefix, people, environment, fragment):
-    options = {"pheno": people, "pheno_name": "y", "environment": EnvironmentOptions(**environment)}
+    options = {"pheno": people, "pheno_name": "y", **environment}
     assert fragment in refusal(prefix, **options)
 
 
@@ -138,12 +137,12 @@ def test_bad_bins(options):
 def test_looking_snps_up(tmp_path):
     snps = ["a", "x", "b", "twin", "twin", "c", "d", "e"]
     prefix = write_fileset(tmp_path / "data", COUNTS, snps=snps, chromosomes=[1, "X", *[2] * 6])
-    cohort = load(prefix, pheno=np.where(THIRDS == 2, np.nan, MEASURED))
-    positions = cohort.find(["c", "a", "c"])
-    described = cohort.describe(positions, alleles=True)
+    study = load(prefix, pheno=np.where(THIRDS == 2, np.nan, MEASURED))
+    positions = study.cohort.find(["c", "a", "c"])
+    described = study.cohort.describe(positions, alleles=True)
     assert described.values.tolist()[:2] == [["2", 6, "c", "A", "G"], ["1", 1, "a", "A", "G"]]
     expected = np.where(COUNTS < 0, -1, 2 - COUNTS)[THIRDS < 2][:, [5, 0, 5]].T
-    np.testing.assert_array_equal(cohort.allele_counts(positions), expected)
-    assert load(prefix, snps=["c", "a"]).variant_index.tolist() == [0, 5]
+    np.testing.assert_array_equal(study.cohort.allele_counts(positions), expected)
+    assert load(prefix, snps=["c", "a"]).cohort.variant_index.tolist() == [0, 5]
     for snp, fragment in (("z", "no SNP 'z'"), ("x", "was dropped"), ("twin", "2 SNPs")):
         assert fragment in refusal(prefix, snps=["a", snp])

@@ -11,7 +11,7 @@ from scipy import stats
 from scipy.special import expit
 from support.inputs import load, random_counts, refusal, write_fileset
 
-from gpuscan.options.inputs import InputOptions
+from gpuscan.options.shared import InputOptions
 from gpuscan.runtime.errors import InputError
 from gpuscan.stats.regression.covariates import linear_residuals, logistic_probabilities
 
@@ -53,17 +53,19 @@ def sm():
 
 
 def test_a_quantitative_trait_is_transformed_and_then_regressed_once(prefix, saved, sm):
-    cohort = load(prefix, covar=saved(PEOPLE))
+    study = load(prefix, covar=saved(PEOPLE))
     scores = stats.norm.ppf((stats.rankdata(SKEWED) - 0.5) / N)
-    assert cohort.covariate_names == NAMES and cohort.trait.expected is None
-    np.testing.assert_array_equal(cohort.covariates, DESIGN)
-    np.testing.assert_array_equal(cohort.trait.raw, SKEWED)
-    np.testing.assert_allclose(cohort.trait.unadjusted, scores)
-    np.testing.assert_allclose(cohort.trait.values, sm.OLS(scores, sm.add_constant(DESIGN)).fit().resid)
+    assert study.covariate_names == NAMES and study.null_model.scan_values.expected is None
+    np.testing.assert_array_equal(study.null_model.covariates, DESIGN)
+    np.testing.assert_array_equal(study.trait.raw, SKEWED)
+    np.testing.assert_allclose(study.trait.values, scores)
+    np.testing.assert_allclose(
+        study.null_model.scan_values.values, sm.OLS(scores, sm.add_constant(DESIGN)).fit().resid
+    )
 
 
 def test_a_binary_trait_gets_fitted_probabilities(prefix, saved, sm):
-    trait = load(prefix, pheno=CASES, covar=saved(PEOPLE)).trait
+    trait = load(prefix, pheno=CASES, covar=saved(PEOPLE)).null_model.scan_values
     np.testing.assert_array_equal(trait.values, CASES)
     np.testing.assert_allclose(trait.expected, sm.Logit(CASES, sm.add_constant(DESIGN)).fit(disp=0).predict())
 
@@ -82,22 +84,22 @@ def test_fits_do_not_depend_on_units_or_redundant_columns(seed, sm):
 
 
 def test_a_permuted_trait_can_be_adjusted_again(prefix):
-    cohort, order = load(prefix, covar=DESIGN), np.random.default_rng(0).permutation(N)
-    again = cohort.trait.take(order).adjusted(cohort.covariates)
-    afresh = load(prefix, pheno=SKEWED[order], covar=DESIGN).trait
+    study, order = load(prefix, covar=DESIGN), np.random.default_rng(0).permutation(N)
+    again = study.trait.take(order).null_model(study.null_model.covariates).scan_values
+    afresh = load(prefix, pheno=SKEWED[order], covar=DESIGN).null_model.scan_values
     np.testing.assert_allclose(again.values, afresh.values)
-    np.testing.assert_array_equal(again.classes, afresh.classes)
+    np.testing.assert_array_equal(again.is_case, afresh.is_case)
 
 
 def test_separated_samples_are_dropped(prefix, sm, caplog):
     rest = (PEOPLE.site != "C").to_numpy()
     cases = CASES * rest
-    cohort = load(prefix, pheno=cases, covar=PEOPLE)
-    assert cohort.sample_index.tolist() == np.flatnonzero(rest).tolist()
-    assert cohort.counts["samples_dropped_separated"] == (~rest).sum() and "separation" in caplog.text
-    assert cohort.covariate_names == NAMES[:-1] and cohort.genotype_counts[0].sum() == rest.sum()
+    study = load(prefix, pheno=cases, covar=PEOPLE)
+    assert study.cohort.sample_index.tolist() == np.flatnonzero(rest).tolist()
+    assert study.counts["samples_dropped_separated"] == (~rest).sum() and "separation" in caplog.text
+    assert study.covariate_names == NAMES[:-1] and study.cohort.genotype_counts[0].sum() == rest.sum()
     expected = sm.Logit(cases[rest], sm.add_constant(DESIGN[rest, :-1])).fit(disp=0).predict()
-    np.testing.assert_allclose(cohort.trait.expected, expected)
+    np.testing.assert_allclose(study.null_model.scan_values.expected, expected)
     in_the_limit = logistic_probabilities(cases, DESIGN)
     np.testing.assert_allclose(in_the_limit[rest], expected)
     assert (in_the_limit[~rest] > 0).all() and (in_the_limit[~rest] < 1e-8).all()
@@ -123,27 +125,27 @@ def test_covariates_that_leave_nothing_are_refused(prefix):
 )
 def test_saved_forms_and_row_order(prefix, saved, name, settings):
     stranger = PEOPLE[:1].assign(IID="x", site="D")
-    cohort = load(prefix, covar=saved(pd.concat([PEOPLE[::-1], stranger]), name, **settings))
-    assert cohort.covariate_names == NAMES
-    np.testing.assert_array_equal(cohort.covariates, DESIGN)
+    study = load(prefix, covar=saved(pd.concat([PEOPLE[::-1], stranger]), name, **settings))
+    assert study.covariate_names == NAMES
+    np.testing.assert_array_equal(study.null_model.covariates, DESIGN)
 
 
 @pytest.mark.parametrize("column", ["site", "age"])
 def test_missing_covariates_drop_their_samples_before_the_transform(prefix, saved, column):
     people = PEOPLE.astype({column: object})
     people.loc[:3, column] = ["NA", -9, "", "."]
-    cohort = load(prefix, covar=saved(people[:-1]))
-    assert cohort.covariate_names == NAMES and cohort.counts["samples_dropped_no_covariate"] == 5
-    np.testing.assert_array_equal(cohort.covariates, DESIGN[4:-1])
-    assert cohort.trait.unadjusted.mean() == pytest.approx(0)
+    study = load(prefix, covar=saved(people[:-1]))
+    assert study.covariate_names == NAMES and study.counts["samples_dropped_no_covariate"] == 5
+    np.testing.assert_array_equal(study.null_model.covariates, DESIGN[4:-1])
+    assert study.trait.values.mean() == pytest.approx(0)
 
 
 def test_spellings_of_one_category_are_merged(prefix, saved, caplog):
     spellings = ["Zürich", "zürich.", "Zu\u0308rich", "ZÜRICH\u200b", "Aa", "AA", "Aa", "AA"]
     people = PEOPLE[["IID"]].assign(site=spellings * 15)
     people.loc[0, "site"] = "Zurch"
-    cohort = load(prefix, covar=saved(people))
-    assert sorted(cohort.covariates.sum(axis=0)) == [1, 30, 59]
+    study = load(prefix, covar=saved(people))
+    assert sorted(study.null_model.covariates.sum(axis=0)) == [1, 30, 59]
     assert "only one sample is in each of 'Zurch'" in caplog.text
 
 
@@ -169,9 +171,9 @@ def test_names_with_hyphens_and_spaces(prefix, saved):
 
 def test_one_file_for_trait_and_covariates(prefix, saved):
     path = saved(PEOPLE.assign(y=SKEWED))
-    cohort = load(prefix, pheno=path, pheno_name="y", covar=str(path))
-    assert cohort.covariate_names == NAMES
-    np.testing.assert_array_equal(cohort.trait.values, load(prefix, covar=PEOPLE).trait.values)
+    study = load(prefix, pheno=path, pheno_name="y", covar=str(path))
+    assert study.covariate_names == NAMES
+    np.testing.assert_array_equal(study.null_model.residuals, load(prefix, covar=PEOPLE).null_model.residuals)
     assert "y is the trait" in refusal(prefix, pheno=path, pheno_name="y", covar=path, covar_name="age-y")
 
 
@@ -182,8 +184,8 @@ def test_plinks_principal_components(prefix, program):
     command = [program, "--bfile", prefix, "--pca", "4", "--memory", "700", "--out", prefix]
     subprocess.run(command, check=True, capture_output=True)
     path = prefix.with_suffix(".eigenvec")
-    cohort = load(prefix, covar=path, covar_name="PC2-PC4")
-    np.testing.assert_array_equal(cohort.covariates, np.loadtxt(path, usecols=(3, 4, 5)))
+    study = load(prefix, covar=path, covar_name="PC2-PC4")
+    np.testing.assert_array_equal(study.null_model.covariates, np.loadtxt(path, usecols=(3, 4, 5)))
 
 
 @pytest.mark.parametrize(
@@ -200,7 +202,7 @@ def test_plinks_principal_components(prefix, program):
     ],
 )
 def test_python_objects(prefix, covar):
-    np.testing.assert_array_equal(load(prefix, covar=covar).covariates, DESIGN)
+    np.testing.assert_array_equal(load(prefix, covar=covar).null_model.covariates, DESIGN)
 
 
 def test_unusable_python_objects(prefix):
@@ -213,7 +215,9 @@ def test_unusable_python_objects(prefix):
 def test_categories_written_as_numbers(prefix, saved, codes, caplog):
     caplog.set_level(logging.INFO, "gpuscan")
     path = saved(PEOPLE.assign(site=PEOPLE.site.map(dict(zip("ABC", codes, strict=True)))))
-    np.testing.assert_array_equal(load(prefix, covar=path, covar_categorical="site").covariates, DESIGN)
+    np.testing.assert_array_equal(
+        load(prefix, covar=path, covar_categorical="site").null_model.covariates, DESIGN
+    )
     assert f"site={codes[1]}, site={codes[2]}" in caplog.text
     assert "not a covariate" in refusal(prefix, covar=path, covar_name="age", covar_categorical="site")
 

@@ -9,25 +9,24 @@ import numpy as np
 import pytest
 from support.inputs import decode, load, random_counts, refusal, snp_ids, write_fileset
 
-from gpuscan.cohort import counting
 from gpuscan.io.genotypes import PackedGenotypes
-from gpuscan.stats.hardy_weinberg import hardy_weinberg_p
+from gpuscan.stats.marginal import hardy_weinberg_p
 
 CHROMOSOMES = ["0", "1", "chr2", "22", "23", "chrX", "Y", "25", "XY", "26", "chrM", "un-1", "un-1"]
 
 
 @pytest.mark.parametrize("n_samples", [5, 32, 33, 1027])
 def test_genotype_counts(monkeypatch, n_samples):
-    monkeypatch.setattr(counting, "_CHUNK_BYTES", 600)
+    monkeypatch.setattr("gpuscan.cohort.variants._CHUNK_BYTES", 600)
     rng = np.random.default_rng(n_samples)
     calls = rng.integers(0, 256, (400, (n_samples + 3) // 4), np.uint8)  # the padding bits too are random
     pheno = np.where(np.arange(n_samples) % 5 == 1, np.nan, rng.random(n_samples))
-    cohort = load(PackedGenotypes(calls, n_samples), pheno=pheno, threads=3)
+    study = load(PackedGenotypes(calls, n_samples), pheno=pheno, threads=3)
     analysed = decode(calls, n_samples)[~np.isnan(pheno)]
     expected = np.stack([(analysed == count).sum(axis=0) for count in (0, -1, 1, 2)], axis=1)
     varies = (expected[:, [0, 2, 3]] > 0).sum(axis=1) > 1
-    np.testing.assert_array_equal(cohort.variant_index, np.flatnonzero(varies))
-    np.testing.assert_array_equal(cohort.genotype_counts, expected[varies])
+    np.testing.assert_array_equal(study.cohort.variant_index, np.flatnonzero(varies))
+    np.testing.assert_array_equal(study.cohort.genotype_counts, expected[varies])
 
 
 def test_each_default_filter_is_counted(tmp_path):
@@ -36,10 +35,10 @@ def test_each_default_filter_is_counted(tmp_path):
     prefix = write_fileset(tmp_path / "x", counts, trait=[*range(7), "NA"], chromosomes=[1] * 6 + ["X"])
     bim = prefix.with_suffix(".bim")
     bim.write_text(bim.read_text().replace("\t5\t", "\t-5\t"))
-    cohort = load(prefix)
-    assert snp_ids(cohort) == ["rs3", "rs5"]
-    np.testing.assert_array_equal(decode(cohort.packed_calls(np.arange(2)), 8), counts[:, [3, 5]])
-    assert list(cohort.counts.items()) == [
+    study = load(prefix)
+    assert snp_ids(study) == ["rs3", "rs5"]
+    np.testing.assert_array_equal(decode(study.cohort.packed_calls(np.arange(2)), 8), counts[:, [3, 5]])
+    assert list(study.counts.items()) == [
         ("samples_read", 8),
         ("samples_dropped_no_trait", 1),
         ("samples_left", 7),
@@ -71,7 +70,7 @@ def mixed(tmp_path):
     ],
 )
 def test_chromosome_lists(mixed, listing, expected):
-    assert [CHROMOSOMES[row] for row in load(mixed, chr=listing).variant_index] == expected
+    assert [CHROMOSOMES[row] for row in load(mixed, chr=listing).cohort.variant_index] == expected
 
 
 @pytest.mark.parametrize("listing", ["7", "1,2,Q", "1,22-2", ""])
@@ -81,9 +80,9 @@ def test_chromosome_lists_that_name_nothing(mixed, listing):
 
 def test_cattle(tmp_path, caplog):
     prefix = write_fileset(tmp_path / "x", random_counts(8, 5), chromosomes=[1, 23, 29, 30, "X"])
-    assert load(prefix, autosomes=29).variant_index.tolist() == [0, 1, 2]
+    assert load(prefix, autosomes=29).cohort.variant_index.tolist() == [0, 1, 2]
     assert "has a chromosome" not in caplog.text
-    assert load(prefix).variant_index.tolist() == [0, 2, 3]
+    assert load(prefix).cohort.variant_index.tolist() == [0, 2, 3]
     assert "has a chromosome 30" in caplog.text
 
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 from support.inputs import load, random_counts, refusal, write_fileset
 
-from gpuscan.options.inputs import InputOptions
+from gpuscan.options.shared import InputOptions
 from gpuscan.runtime.errors import InputError
 
 COUNTS = random_counts(200, 5)
@@ -64,8 +64,8 @@ def test_options_that_do_not_fit_the_trait():
     ],
 )
 def test_sequences_go_by_position(pheno):
-    cohort = load(COUNTS[:4], pheno=pheno)
-    assert (cohort.sample_index.tolist(), cohort.trait.values.tolist()) == ([0, 1, 3], [1, 0, 1])
+    study = load(COUNTS[:4], pheno=pheno)
+    assert (study.cohort.sample_index.tolist(), study.trait.values.tolist()) == ([0, 1, 3], [1, 0, 1])
 
 
 def test_the_callers_array_is_untouched():

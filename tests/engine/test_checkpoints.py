@@ -59,14 +59,25 @@ def checkpoints():
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_run_stopped_again_and_again_repeats_no_task(name):
-    options = {"block_size": 16 if name in ("scan", "max_p") else 40}
+    options = {"block_size": 16 if name in ("scan", "max_p", "all_pairs") else 40}
     whole = attempt(name, "single", **options)
     done = [attempt(name, stop_after=whole // 4 or 1, **options) for _ in range(2)]
     assert (len(checkpoints()), Path("out.log").exists()) == (1, False)
     assert sum(done) + attempt(name, **options) == whole
     assert "Carrying on from the checkpoint" in Path("out.log").read_text()
     assert tables("out") == tables("single")
-    assert not checkpoints()
+    assert not checkpoints() and not list(Path().glob("*.part"))
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: os.truncate(path, 200)])
+def test_all_pairs_start_again_if_their_file_is_lost(harm):
+    whole = attempt("all_pairs", "single")
+    attempt("all_pairs", stop_after=whole - 3)
+    harm(*Path().glob("out.*.part"))
+    assert attempt("all_pairs") == whole // 2
+    assert "is gone or cut short" in Path("out.log").read_text()
+    assert tables("out") == tables("single")
+    assert not list(Path().glob("*.part"))
 
 
 def test_a_shard_carries_on_too():
@@ -146,7 +157,7 @@ def test_the_program_carries_on_after_a_signal(stop):
 
 def test_a_short_scan_reads_the_genotypes_for_no_digest_and_imports_no_cluster():
     program = (
-        "import sys, gpuscan.engine.store.fingerprint as f; f.Fingerprint.of_cohort = None; import gpuscan; "
+        "import sys, gpuscan.engine.store.fingerprint as f; f.Fingerprint.of_data = None; import gpuscan; "
         "gpuscan.scan('cohort', out='out', backend='numpy', follow_up=False, checkpoint=1000); "
         "assert 'distributed' not in sys.modules"
     )

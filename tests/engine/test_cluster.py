@@ -17,7 +17,8 @@ from support.long_runs import COMMANDS, make_cohort, make_trouble, run_command, 
 
 import gpuscan
 from gpuscan.backends.cpu.backend import CpuBackend
-from gpuscan.engine.cluster import gpus, handle, local, placement
+from gpuscan.engine.cluster import local, placement, worker
+from gpuscan.engine.cluster.placement import VISIBLE_GPUS
 from gpuscan.engine.cluster.worker import WorkerSession
 from gpuscan.runtime.errors import GpuscanError
 
@@ -52,7 +53,7 @@ class TestOnOneCluster:
 
     @pytest.mark.parametrize("source", ["array", "unseen file", "shared file"])
     def test_genotypes_reach_each_worker_once_at_most(self, client, monkeypatch, source):
-        sent, call = [], handle.WorkerHandle._call
+        sent, call = [], worker.WorkerHandle._call
 
         def noting(self, function, *arguments):
             if function is WorkerSession.receive:
@@ -64,7 +65,7 @@ class TestOnOneCluster:
                 )
             return call(self, function, *arguments)
 
-        monkeypatch.setattr(handle.WorkerHandle, "_call", noting)
+        monkeypatch.setattr(worker.WorkerHandle, "_call", noting)
         calls, trait = small_arrays()
         calls[:, [4, 11]] = 0  # Dropped, which leaves holes in the worker's copy.
         genotypes, options = (calls, {"pheno": trait}) if source == "array" else ("cohort", {})
@@ -98,7 +99,7 @@ class TestOnOneCluster:
         assert tables("out") == tables("single")
 
     def test_another_version_on_the_workers_is_refused(self, client, monkeypatch):
-        monkeypatch.setattr(handle, "__version__", "0.0.1")
+        monkeypatch.setattr(worker, "__version__", "0.0.1")  # The workers are other processes.
         with pytest.raises(GpuscanError, match="Install the same on every node"):
             gpuscan.scan("cohort", client=client)
 
@@ -140,13 +141,13 @@ def test_the_death_of_every_worker_is_one_message(monkeypatch):
 
 def test_a_long_search_brings_in_a_worker_for_each_visible_gpu(monkeypatch):
     """The CPU stands in for the GPUs, so this checks which workers start and when."""
-    started, start, backend = [], placement.Place._start, CpuBackend()
+    started, start, backend = [], placement.Placement._start, CpuBackend()
     backend.name = "cuda"
     monkeypatch.setattr(placement, "open_backend", lambda name: backend)
-    monkeypatch.setattr(gpus, "count_gpus", lambda: 2)
-    monkeypatch.setenv(gpus.VARIABLE, "GPU-ab12,GPU-cd34")
+    monkeypatch.setattr(placement, "count_gpus", lambda: 2)
+    monkeypatch.setenv(VISIBLE_GPUS, "GPU-ab12,GPU-cd34")
     monkeypatch.setattr(
-        placement.Place,
+        placement.Placement,
         "_start",
         lambda self, each, name: started.append((each, name)) or start(self, each, "cpu"),
     )
@@ -154,7 +155,7 @@ def test_a_long_search_brings_in_a_worker_for_each_visible_gpu(monkeypatch):
     assert not started
     monkeypatch.setattr(placement, "WORTH_WORKERS_SECONDS", 0)
     run_command("max_p", "cohort", "long", backend="auto")
-    assert started == [([{gpus.VARIABLE: "GPU-ab12"}, {gpus.VARIABLE: "GPU-cd34"}], "cuda")]
+    assert started == [([{VISIBLE_GPUS: "GPU-ab12"}, {VISIBLE_GPUS: "GPU-cd34"}], "cuda")]
     assert tables("long") == tables("short")
 
 

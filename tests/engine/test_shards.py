@@ -13,8 +13,9 @@ from support.long_runs import COMMANDS, change_one_call, make_cohort, run_comman
 from threadpoolctl import threadpool_limits
 
 import gpuscan
-from gpuscan.engine.store import saved
+from gpuscan.engine.store.fingerprint import Fingerprint
 from gpuscan.runtime.errors import InputError
+from gpuscan.stats.regression.covariates import linear_residuals
 
 SCAN = ("scan", "--bfile", "cohort", "--backend", "cpu", "--no-follow-up")
 
@@ -74,9 +75,11 @@ def test_arrays_stay_out_of_a_shard_and_are_given_again():
     for k in (1, 2):
         gpuscan.scan(calls, pheno=list(trait), out="part", backend="numpy", parallel=(k, 2))
     with zipfile.ZipFile("part.1-of-2.shard") as archive:
-        assert archive.namelist() == ["contents.json", "rows.bin"]
+        assert archive.namelist() == ["rows.bin", "contents.json"]
         contents = json.loads(archive.read("contents.json"))
-    assert (contents["format_version"], contents["header"]["call"]["keywords"]) == (1, {})
+    call = contents["header"]["call"]
+    assert (contents["format_version"], call["inputs"]) == (2, {"genotypes": None, "pheno": None})
+    assert not any(isinstance(value, list) for value in call["keywords"].values())
     with pytest.raises(InputError, match="genotypes="):
         gpuscan.merge("part")
     merged = gpuscan.merge("part", genotypes=calls, pheno=trait)
@@ -98,9 +101,13 @@ def test_merge_refuses_what_is_not_one_whole_run(capsys, monkeypatch):
     assert "no shard absent" in refused("a", "absent")
     Path("torn.2-of-2.shard").write_bytes(Path("b.2-of-2.shard").read_bytes()[:-30])
     assert "damaged" in refused("a", "torn")
+    flipped = bytearray(Path("b.2-of-2.shard").read_bytes())
+    flipped[200] ^= 1
+    Path("flipped.2-of-2.shard").write_bytes(flipped)
+    assert "damaged" in refused("a", "flipped")
     with monkeypatch.context() as patch:
-        patch.setattr(saved, "FORMAT_VERSION", 2)
-        assert "of format 1" in refused("a", "b")
+        patch.setattr(Fingerprint, "format_version", 1)
+        assert "from a later gpuscan" in refused("a", "b")
     change_one_call()
     share(2, 2, out="changed")
     assert "differ in their genotypes" in refused("a", "changed")
@@ -165,3 +172,24 @@ def test_another_commands_record_is_not_replaced(capsys):
     assert run_cli(*SCAN, "--out", "out") == 0
     assert "gpuscan scan" in refusal(capsys, ".", "igent", "--bfile", "cohort", "--order", 1, "--out", "out")
     assert run_cli(*SCAN, "--out", "out") == 0
+
+
+def test_shards_merge_although_a_machines_fit_differs_in_its_last_bits(monkeypatch):
+    covar = np.random.default_rng(0).normal(size=(201, 2))
+    run_command("max_p", "cohort", "part", covar=covar, parallel=(1, 2))
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "gpuscan.stats.null_models.linear_residuals", lambda *fit: linear_residuals(*fit) * (1 + 2e-16)
+        )
+        run_command("max_p", "cohort", "part", covar=covar, parallel=(2, 2))
+    pd.testing.assert_frame_equal(
+        gpuscan.merge("part", covar=covar).joint,
+        run_command("max_p", "cohort", None, covar=covar).joint,
+        rtol=1e-12,
+    )
+
+
+def test_merge_refuses_an_input_that_the_shards_did_not_have():
+    share(1, 1)
+    with pytest.raises(InputError, match="covar= cannot take effect"):
+        gpuscan.merge("part", covar=np.ones(201))

@@ -13,9 +13,10 @@ from support.inputs import random_counts, write_fileset
 from support.paths import CHECKOUT
 
 import gpuscan
-from gpuscan.followup import annotate, loci
+from gpuscan.followup import loci
 from gpuscan.followup.calibration import summarise_calibration
 from gpuscan.runtime.errors import InputError
+from gpuscan.stats.regression.refit import Refitter
 
 TABLES = ("joint", "interaction", "loci", "snps")
 N, M = 803, 24
@@ -207,7 +208,7 @@ def test_the_tables_do_not_depend_on_how_the_work_is_spread(study, n_covariates,
     whole_snps = whole.snps
     for module in ("annotate", "snps", "loci"):
         monkeypatch.setattr(f"gpuscan.followup.{module}._BATCH_CALLS", 5 * N)
-    monkeypatch.setattr("gpuscan.followup.cached_calls._MOST_BYTES", 0)
+    monkeypatch.setattr("gpuscan.cohort.cohort._MOST_BYTES", 0)
     spread = gpuscan.scan(study["prefix"], threads=3, block_size=7, **options)
     for name in TABLES[:3]:
         pd.testing.assert_frame_equal(getattr(whole, name), getattr(spread, name), check_exact=True)
@@ -216,7 +217,7 @@ def test_the_tables_do_not_depend_on_how_the_work_is_spread(study, n_covariates,
 
 
 def test_one_switch_leaves_the_plain_lists(study, tmp_path, monkeypatch):
-    monkeypatch.setattr(annotate, "Refitter", None)
+    monkeypatch.setattr(Refitter, "fit", None)
     plain = gpuscan.scan(study["prefix"], out=tmp_path / "out", follow_up=False, **study["options"])
     assert {path.name[4:] for path in tmp_path.iterdir()} == {"joint.tsv", "interaction.tsv", "log", "json"}
     pd.testing.assert_frame_equal(plain.joint, study["result"].joint.loc[:, :"INT_LOG10P"])

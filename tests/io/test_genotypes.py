@@ -55,9 +55,9 @@ def test_real_filesets_load_as_they_are(tmp_path, name, expected):
             pytest.skip("Debian's gemma-doc is not installed")
         content = gzip.decompress(packed.read_bytes()) if packed.exists() else plain.read_bytes()
         (tmp_path / plain.name).write_bytes(content)
-    cohort = load(tmp_path / name)
-    assert expected.items() <= cohort.counts.items()
-    assert not cohort.trait.binary
+    study = load(tmp_path / name)
+    assert expected.items() <= study.counts.items()
+    assert not study.trait.binary
 
 
 @pytest.mark.parametrize("rows", [[], [7], [3, 4, 5], [0, 2, 3, 599], list(range(0, 600, 7))])
@@ -91,10 +91,10 @@ def test_a_bed_of_the_wrong_size(prefix, size):
 
 
 def test_a_bed_that_shrinks_in_use(prefix):
-    cohort = load(prefix)
+    study = load(prefix)
     prefix.with_suffix(".bed").write_bytes(b"\x6c\x1b\x01")
     with pytest.raises(InputError, match="became shorter"):
-        cohort.packed_calls(np.arange(5))
+        study.cohort.packed_calls(np.arange(5))
 
 
 @pytest.mark.parametrize(
@@ -128,9 +128,9 @@ def test_paths(tmp_path, name, suffix):
 def test_a_wide_fam_without_sex_or_founders(prefix):
     edit(prefix.with_suffix(".fam"), " 0 0 0 ", " dad mum 0 ")
     edit(prefix.with_suffix(".fam"), "\n", " 99 NA\r\n")
-    cohort = load(prefix, transform="none", maf=0.01, hwe=1e-9)
-    assert cohort.trait.values.tolist() == [i / 4 for i in range(37)]
-    assert cohort.n_variants == 12
+    study = load(prefix, transform="none", maf=0.01, hwe=1e-9)
+    assert study.trait.values.tolist() == [i / 4 for i in range(37)]
+    assert study.cohort.n_variants == 12
 
 
 @pytest.mark.parametrize("value", ["-9", "0", "NA"])
@@ -150,7 +150,7 @@ def test_an_untidy_bim(tmp_path):
     ]
     lines = [f' {chromosome}  {snp} 0.5 {position} A "G\r\n' for chromosome, position, snp in rows]
     prefix.with_suffix(".bim").write_text("\ufeff" + "".join(lines).lstrip() + "2 r 0 1e+05 A G\n\n")
-    found = load(prefix).describe(np.arange(7))
+    found = load(prefix).cohort.describe(np.arange(7))
     assert list(found.itertuples(index=False, name=None)) == [*rows, ("2", 100000, "r")]
 
 
@@ -175,8 +175,8 @@ def test_faulty_lines_are_named(prefix, suffix, old, new, fragment):
 def test_swapped_alleles_keep_the_same_snps_and_mirror_the_calls(prefix, tmp_path):
     swapped = write_fileset(tmp_path / "swapped", np.where(COUNTS < 0, -1, 2 - COUNTS))
     one, other = (load(path, maf=0.2, hwe=0.1) for path in (prefix, swapped))
-    assert snp_ids(one) == snp_ids(other) and one.n_variants < 12
-    np.testing.assert_array_equal(one.genotype_counts, other.genotype_counts[:, [3, 1, 2, 0]])
+    assert snp_ids(one) == snp_ids(other) and one.cohort.n_variants < 12
+    np.testing.assert_array_equal(one.cohort.genotype_counts, other.cohort.genotype_counts[:, [3, 1, 2, 0]])
 
 
 @pytest.mark.parametrize(
@@ -190,9 +190,9 @@ def test_swapped_alleles_keep_the_same_snps_and_mirror_the_calls(prefix, tmp_pat
     ],
 )
 def test_arrays(array):
-    cohort = load(array, pheno=np.arange(37), threads=2)
-    np.testing.assert_array_equal(decode(cohort.packed_calls(np.arange(12)), 37), COUNTS)
-    assert cohort.describe([3]).to_dict("records") == [{"CHR": "0", "POS": 3, "SNP": "snp3"}]
+    study = load(array, pheno=np.arange(37), threads=2)
+    np.testing.assert_array_equal(decode(study.cohort.packed_calls(np.arange(12)), 37), COUNTS)
+    assert study.cohort.describe([3]).to_dict("records") == [{"CHR": "0", "POS": 3, "SNP": "snp3"}]
 
 
 def test_an_array_of_several_tiles():
@@ -242,11 +242,11 @@ def test_pandas_plink_gives_the_same_cohort(tmp_path, pandas_plink_reader):
     trait = ["NA", -9, *range(3, 38)]
     prefix = write_fileset(tmp_path / "x", COUNTS, trait=trait, chromosomes=[1] * 11 + [23])
     ours, theirs = load(prefix), load(pandas_plink_reader(prefix))
-    np.testing.assert_array_equal(decode_all(theirs.genotypes), COUNTS)
+    np.testing.assert_array_equal(decode_all(theirs.cohort.genotypes), COUNTS)
     np.testing.assert_array_equal(theirs.trait.values, ours.trait.values)
-    pd.testing.assert_frame_equal(theirs.describe([0, 5]), ours.describe([0, 5]))
+    pd.testing.assert_frame_equal(theirs.cohort.describe([0, 5]), ours.cohort.describe([0, 5]))
     assert theirs.counts == ours.counts
-    assert theirs.genotypes.samples["IID"].tolist() == ours.genotypes.samples["IID"].tolist()
+    assert theirs.cohort.genotypes.samples["IID"].tolist() == ours.cohort.genotypes.samples["IID"].tolist()
 
 
 @pytest.mark.parametrize("extra_columns", [1, 2, 5])
@@ -256,4 +256,4 @@ def test_pandas_plinks_misreading_of_a_wide_fam_is_not_used(
     edit(prefix.with_suffix(".fam"), "\n", " 1.5" * extra_columns + "\n")
     assert "no trait" in refusal(pandas_plink_reader(prefix))
     assert "more than six columns" in caplog.text
-    assert load(pandas_plink_reader(prefix), pheno=np.arange(37)).n_samples == 37
+    assert load(pandas_plink_reader(prefix), pheno=np.arange(37)).cohort.n_samples == 37

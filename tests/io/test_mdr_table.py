@@ -53,31 +53,31 @@ def table(tmp_path):
 
 @pytest.mark.parametrize("form", [*SAME_AS_CLEAN, "gzip"])
 def test_every_form_gives_the_clean_cohort(table, form):
-    cohort = load(table(gzip.compress(text().encode()) if form == "gzip" else SAME_AS_CLEAN[form]))
-    np.testing.assert_array_equal(decode_all(cohort.genotypes), COUNTS)
-    assert (snp_ids(cohort), cohort.trait.name) == (list("ABCDE"), "y")
-    np.testing.assert_array_equal(cohort.trait.raw, FRAME.y)
+    study = load(table(gzip.compress(text().encode()) if form == "gzip" else SAME_AS_CLEAN[form]))
+    np.testing.assert_array_equal(decode_all(study.cohort.genotypes), COUNTS)
+    assert (snp_ids(study), study.trait.name) == (list("ABCDE"), "y")
+    np.testing.assert_array_equal(study.trait.raw, FRAME.y)
 
 
 def test_several_batches(table, monkeypatch):
     monkeypatch.setattr(mdr_table, "_CALLS_PER_BATCH", 1)
-    np.testing.assert_array_equal(decode_all(load(table(text())).genotypes), COUNTS)
+    np.testing.assert_array_equal(decode_all(load(table(text())).cohort.genotypes), COUNTS)
 
 
 def test_ids_join_other_tables(table):
     source = table(text(FRAME.set_index(IDS), index=True))
     ages = pd.Series(np.arange(70.0) % 7, IDS)
-    np.testing.assert_array_equal(load(source, covar=ages[::-1]).covariates[:, 0], ages)
+    np.testing.assert_array_equal(load(source, covar=ages[::-1]).null_model.covariates[:, 0], ages)
 
 
 @pytest.mark.skipif(not GAMETES.is_dir(), reason="the public sample files are absent")
 @pytest.mark.parametrize("name", ["binary.tsv.gz", "continuous.tsv.gz", "missing.tsv.gz", "three_class.txt"])
 def test_public_tables_read_as_pandas_reads_them(name):
     frame = pd.read_csv(GAMETES / name, sep="\t")
-    cohort = load(Table(GAMETES / name), categorical=True)
-    np.testing.assert_array_equal(decode_all(cohort.genotypes), frame.iloc[:, :-1].fillna(-1))
-    np.testing.assert_allclose(cohort.trait.raw, frame.iloc[:, -1], rtol=1e-12)
-    assert cohort.trait.categorical == (name == "three_class.txt")
+    study = load(Table(GAMETES / name), categorical=True)
+    np.testing.assert_array_equal(decode_all(study.cohort.genotypes), frame.iloc[:, :-1].fillna(-1))
+    np.testing.assert_allclose(study.trait.raw, frame.iloc[:, -1], rtol=1e-12)
+    assert study.trait.categorical == (name == "three_class.txt")
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 from gpuscan.io.outputs import results
-from gpuscan.io.outputs.atomic import atomic_paths
-from gpuscan.io.outputs.npy import stream_npy
+from gpuscan.io.outputs.files import atomic_paths
 from gpuscan.runtime.resources import format_bytes
 
 
@@ -39,14 +38,6 @@ def test_a_table_is_plain_text_with_na_and_ten_digits(tmp_path, monkeypatch):
         b"",
     ]
     pd.testing.assert_frame_equal(results.read_results(tmp_path / "t"), table, rtol=1e-9, atol=0)
-
-
-def test_a_streamed_array_opens_as_one(tmp_path):
-    values = np.arange(20, dtype="<f4").view([("T", "<f4"), ("IG", "<f4")])
-    stream_npy(tmp_path / "v.npy", np.split(values, [3, 3, 7]), dtype=values.dtype, length=10)
-    np.testing.assert_array_equal(np.load(tmp_path / "v.npy", mmap_mode="r"), values)
-    with pytest.raises(RuntimeError, match="10 values arrived"):
-        stream_npy(tmp_path / "v.npy", [values], dtype=values.dtype, length=11)
 
 
 @pytest.mark.parametrize(

@@ -90,9 +90,9 @@ def table(tmp_path):
 
 
 def trait_of(prefix, pheno, **options):
-    cohort = load(prefix, pheno=pheno, transform="none", **options)
-    values = np.full(cohort.genotypes.n_samples, np.nan)
-    values[cohort.sample_index] = cohort.trait.values
+    study = load(prefix, pheno=pheno, transform="none", **options)
+    values = np.full(study.cohort.genotypes.n_samples, np.nan)
+    values[study.cohort.sample_index] = study.trait.values
     return values
 
 
@@ -115,9 +115,9 @@ def test_free_text_in_another_column_loses_no_row(prefix, table, note):
 
 def test_the_join_is_logged(prefix, table, caplog):
     caplog.set_level(logging.INFO, "gpuscan")
-    cohort = load(prefix, pheno=table(CLEAN.replace("f5 s5", "x a") + "x b 1\n"))
+    study = load(prefix, pheno=table(CLEAN.replace("f5 s5", "x a") + "x b 1\n"))
     assert "5 rows matched a sample, 2 matched none, and 1 samples have no row" in caplog.text
-    assert cohort.counts["samples_dropped_no_trait"] == 2
+    assert study.counts["samples_dropped_no_trait"] == 2
 
 
 def test_ids_are_text(tmp_path, table):
@@ -185,11 +185,11 @@ def test_a_long_table_is_joined_in_little_memory(table):
     load(random_counts(6, 9), pheno=VALUES)  # the compiler's own memory is not the table's
     tracemalloc.start()
     try:
-        cohort = load(genotypes, pheno=path)
+        study = load(genotypes, pheno=path)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    np.testing.assert_array_equal(cohort.trait.raw, np.arange(n))
+    np.testing.assert_array_equal(study.trait.raw, np.arange(n))
     assert peak < 200 * n
 
 
@@ -212,7 +212,7 @@ def test_minus_nine_among_its_neighbours(prefix, table):
     message = refusal(prefix, pheno=path)
     assert "line 3" in message and "--missing-code" in message
     assert trait_of(prefix, path, missing_code="NA")[1] == -9
-    assert load(prefix, pheno=path, missing_code=-9).sample_index.tolist() == [0, 2, 3, 5]
+    assert load(prefix, pheno=path, missing_code=-9).cohort.sample_index.tolist() == [0, 2, 3, 5]
 
 
 @pytest.mark.parametrize("code", ["-999", "unknown"])
@@ -260,19 +260,19 @@ def test_zero_one_two(tmp_path, table):
     ],
 )
 def test_sample_lists(prefix, table, text):
-    assert load(prefix, keep=table(text)).sample_index.tolist() == [0, 1, 4]
-    assert load(prefix, remove=table(text)).sample_index.tolist() == [2, 3, 5]
+    assert load(prefix, keep=table(text)).cohort.sample_index.tolist() == [0, 1, 4]
+    assert load(prefix, remove=table(text)).cohort.sample_index.tolist() == [2, 3, 5]
 
 
 @pytest.mark.parametrize("text", ["rs1\nrs3\nrs99\n", "rs3 rs1", '"SNP"\r\n"rs1"\r\n"rs3"', '"rs1","rs3"'])
 def test_snp_lists(prefix, table, text):
-    assert load(prefix, extract=table(text)).variant_index.tolist() == [1, 3]
-    assert load(prefix, exclude=table(text)).variant_index.tolist() == [0, 2, *range(4, 30)]
+    assert load(prefix, extract=table(text)).cohort.variant_index.tolist() == [1, 3]
+    assert load(prefix, exclude=table(text)).cohort.variant_index.tolist() == [0, 2, *range(4, 30)]
 
 
 def test_a_snp_id_may_hold_a_delimiter(tmp_path, table):
     prefix = write_fileset(tmp_path / "merged", random_counts(6, 3), snps=["rs1;rs2", "rs1", "rs2"])
-    assert load(prefix, exclude=table("rs1;rs2\n")).variant_index.tolist() == [1, 2]
+    assert load(prefix, exclude=table("rs1;rs2\n")).cohort.variant_index.tolist() == [1, 2]
 
 
 @pytest.mark.parametrize("option", ["keep", "remove", "extract", "exclude"])
@@ -283,6 +283,6 @@ def test_a_list_that_matches_nothing_is_refused(prefix, table, option):
 
 
 def test_an_empty_list_names_nobody(prefix, table):
-    cohort = load(prefix, remove=table(""), exclude=table(""))
-    assert (cohort.n_samples, cohort.n_variants) == (6, 30)
+    study = load(prefix, remove=table(""), exclude=table(""))
+    assert (study.cohort.n_samples, study.cohort.n_variants) == (6, 30)
     assert "6 not in --keep" in refusal(prefix, keep=table(""))

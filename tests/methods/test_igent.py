@@ -193,7 +193,7 @@ def test_the_correction_calibrates_sparse_triples():
         ({"order": 2, "stepwise": True}, "either --order K"),
         ({"order": 5}, "Use --stepwise"),
         ({"order": 2, "step_p": 0.1}, "only with --stepwise"),
-        ({"stepwise": True, "step_p": 0}, "would keep nothing"),
+        ({"stepwise": True, "step_p": 0}, "--step-p must be a number above 0"),
         ({"order": 2, "transform": "rint"}, "cannot take effect"),
         ({"stepwise": True, "start": "absent.tsv"}, "absent.tsv"),
         ({"stepwise": True, "start": pd.DataFrame({"SNP": ["snp1"]})}, "SNP1 and SNP2"),

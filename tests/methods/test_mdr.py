@@ -12,12 +12,12 @@ from scipy import stats
 from support.combinations import GAMETES, cell_numbers, genotypes, needs_gametes, slow_mdr
 
 import gpuscan
-from gpuscan.cohort.load import load_cohort
+from gpuscan.cohort.study import load_study
 from gpuscan.io.genotypes import PackedGenotypes
 from gpuscan.io.genotypes.sources import open_genotypes
 from gpuscan.options.formats import Table
-from gpuscan.options.inputs import InputOptions
-from gpuscan.options.search import MdrOptions, SearchLimits
+from gpuscan.options.shared import InputOptions
+from gpuscan.options.verbs import MdrOptions
 from gpuscan.searches.mdr.response import prepare_response
 
 
@@ -141,8 +141,8 @@ def test_permutations_repeat_the_whole_search():
     random = np.random.default_rng(3)
     calls, y = genotypes(random, 80, 4), random.normal(size=80)
     result = mdr(calls, pheno=y, order="1-2", folds=3, permutations=19, seed=4)
-    cohort = load_cohort(calls, InputOptions(pheno=y), default_transform="none")
-    response = prepare_response(cohort, MdrOptions(folds=3), SearchLimits(), 4)
+    study = load_study(calls, InputOptions(pheno=y), default_transform="none")
+    response = prepare_response(study, MdrOptions(calls, folds=3, seed=4))
     shuffled = [response.permuted(4, number) for number in range(19)]
     assert all(sorted(each.values) == sorted(y) and (each.values != y).any() for each in shuffled)
     null = [
@@ -181,8 +181,8 @@ def test_covariates_and_main_effects_are_regressed_out():
     [
         ({"order": "1-5"}, "orders from 1 to 4"),
         ({"order": "3-1"}, "orders from 1 to 4"),
-        ({"folds": 1}, "--folds must be a whole number, 2 or more"),
-        ({"folds": 33}, "at most 32"),
+        ({"folds": 1}, "--folds must be a whole number from 2 to 32, not 1"),
+        ({"folds": 33}, "from 2 to 32, not 33"),
         ({"permutations": 0}, "--permutations must be"),
         ({"score": "mdr", "adjust_main_effects": True}, "Use --score gmdr"),
         ({"min_n": 301}, "Nothing can be tested"),

@@ -80,7 +80,7 @@ def test_odd_snp_ids_come_back_unchanged(tmp_path):
     ("options", "expected"),
     [
         ({"max_pp": 0.1}, "Did you mean 'max_p'"),
-        ({"zzz": 1}, "The options are pheno, "),
+        ({"zzz": 1}, "The options are .*pheno, "),
         ({"top": 5, "max_p": 0.1}, "give one of them"),
         ({"top": 2.5}, "whole number"),
         ({"top": True}, "whole number"),

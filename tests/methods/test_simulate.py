@@ -13,15 +13,15 @@ from gpuscan.runtime.errors import InputError
 
 def test_frequencies_missing_calls_and_cases(tmp_path):
     options = {"min_maf": 0.1, "max_maf": 0.3, "missing_rate": 0.05, "case_fraction": 0.02}
-    cohort = load(simulate(tmp_path / "x", samples=5001, snps=300, **options).prefix)
-    assert (cohort.n_samples, cohort.n_variants, cohort.trait.is_case.sum()) == (5001, 300, 100)
-    hom1, missing, het, hom2 = cohort.genotype_counts.T
+    study = load(simulate(tmp_path / "x", samples=5001, snps=300, **options).prefix)
+    assert (study.cohort.n_samples, study.cohort.n_variants, study.trait.is_case.sum()) == (5001, 300, 100)
+    hom1, missing, het, hom2 = study.cohort.genotype_counts.T
     maf = (2 * hom1 + het) / (2 * (hom1 + het + hom2))
     np.testing.assert_allclose(np.quantile(maf, [0, 0.5, 1]), [0.1, 0.2, 0.3], atol=0.02)
     np.testing.assert_allclose(missing / 5001, 0.05, atol=0.015)
     assert missing.mean() / 5001 == pytest.approx(0.05, abs=0.001)
     assert (het / (5001 - missing)).mean() == pytest.approx((2 * maf * (1 - maf)).mean(), abs=0.002)
-    correlation = np.corrcoef(decode_all(cohort.genotypes).T)
+    correlation = np.corrcoef(decode_all(study.cohort.genotypes).T)
     assert np.abs(correlation - np.eye(300)).max() < 0.08
 
 
@@ -29,12 +29,12 @@ def test_frequencies_missing_calls_and_cases(tmp_path):
 def test_the_planted_pair_acts_only_together(tmp_path, trait, share):
     """Split at its median, the liability agrees with the pair in Phi(0.5) of samples: r^2 is 0.147."""
     result = simulate(tmp_path / "x", samples=40_000, snps=20, trait=trait, effect=0.2, seed=3)
-    cohort = load(result.prefix, transform="none")
-    counts, y = decode_all(cohort.genotypes), cohort.trait.values
-    first, second = (counts[:, snp_ids(cohort).index(snp)] for snp in result.planted)
+    study = load(result.prefix, transform="none")
+    counts, y = decode_all(study.cohort.genotypes), study.trait.values
+    first, second = (counts[:, snp_ids(study).index(snp)] for snp in result.planted)
     cell = 3 * first + second
     cell_means = np.bincount(cell, y) / np.bincount(cell)
-    assert cohort.trait.binary == (trait == "binary")
+    assert study.trait.binary == (trait == "binary")
     assert cell_means[cell].var() / y.var() == pytest.approx(share, abs=0.012)
     for snp in (first, second):
         assert stats.f_oneway(*(y[snp == count] for count in range(3))).pvalue > 0.001

@@ -14,8 +14,7 @@ from support.reports import chromosomes, made_up_scan, start_browser
 from gpuscan.reporting import svg
 from gpuscan.reporting.cells import _wilson, draw_cells
 from gpuscan.reporting.figures import draw_figures
-from gpuscan.reporting.genome import GenomeAxis
-from gpuscan.reporting.hit_map import SIDE
+from gpuscan.reporting.hit_map import SIDE, GenomeAxis
 from gpuscan.reporting.page import SHOWN_LOCI, render
 
 NAMES = ["<b>", "</script><i>", "=1+1", "\"'&amp;", "{{7*7}}"]

@@ -1,6 +1,8 @@
 """The cache of compiled code: where it lives, and when it is thrown away."""
 
+import ast
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -16,7 +18,7 @@ from gpuscan.runtime.jit import jit
 
 CALLER = """
 from gpuscan.runtime.jit import jit
-from gpuscan.callee import scaled
+from gpuscan.stats.callee import scaled
 
 @jit(fastmath=False)
 def answer(x):
@@ -24,7 +26,7 @@ def answer(x):
 """
 CALLEE = """
 from . import constant
-from .runtime.jit import jit
+from ..runtime.jit import jit
 
 @jit
 def scaled(x):
@@ -84,16 +86,17 @@ def test_a_temporary_folder_that_is_not_private_is_passed_over(no_home, tmp_path
 
 
 @posix_only
-def test_code_is_compiled_once_and_again_when_a_file_it_imports_changes(no_home, tmp_path):
+def test_code_is_compiled_once_and_again_when_a_file_it_draws_on_changes(no_home, tmp_path):
     package = tmp_path / "gpuscan"
     shutil.copytree(CHECKOUT / "gpuscan" / "runtime", package / "runtime")
+    (package / "stats").mkdir()
     # A file named __pycache__ leaves no place for a cache in the install.
-    files = {"__init__.py": "", "__pycache__": "", "caller.py": CALLER, "callee.py": CALLEE}
+    files = {"__init__.py": "", "__pycache__": "", "caller.py": CALLER, "stats/callee.py": CALLEE}
     for name, text in files.items():
         (package / name).write_text(text)
 
     def run(factor):
-        (package / "constant.py").write_text(f"FACTOR = {factor}")
+        (package / "stats" / "constant.py").write_text(f"FACTOR = {factor}")
         done = subprocess.run([sys.executable, "-c", RUN], cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return int(done.stdout), done.stderr.count("first run only")
@@ -119,3 +122,17 @@ def test_code_runs_when_the_cache_cannot_be_saved(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "replace", disk_full)
     assert jit(lambda x: x + 1)(1) == 2
     assert not list(tmp_path.rglob("*.nbc"))
+
+
+def test_compiled_code_draws_only_on_files_that_the_cache_watches():
+    folders = set()
+    for path in CHECKOUT.glob("gpuscan/**/*.py"):
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        imports = [
+            node for node in nodes if isinstance(node, ast.ImportFrom) and node.module.startswith("gpuscan.")
+        ]
+        origin = {alias.name: node.module.split(".")[1] for node in imports for alias in node.names}
+        for node in nodes:
+            if re.search("jit|vector_code", " ".join(map(ast.unparse, getattr(node, "decorator_list", ())))):
+                folders |= {origin.get(getattr(each, "id", None)) for each in ast.walk(node)}
+    assert folders - {None} == {"runtime", "stats", "backends"}

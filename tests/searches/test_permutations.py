@@ -7,8 +7,7 @@ from support.inputs import load
 
 import gpuscan
 from gpuscan.searches import permutations
-from gpuscan.searches.null_maxima import LEAST_SCALE, NullMaxima
-from gpuscan.searches.permutations import null_trait
+from gpuscan.searches.permutations import LEAST_SCALE, NullMaxima, null_draws
 
 
 def study(binary, with_covariate):
@@ -29,9 +28,9 @@ def test_each_maximum_is_the_best_score_of_a_whole_scan(binary, with_covariate, 
     monkeypatch.setattr(permutations, "PAIRS_OVER_FLOOR", 1)
     calls, options = study(binary, with_covariate)
     result = gpuscan.scan(calls, permutations=4, seed=7, top=5, **options, **choice)
-    cohort = load(calls, seed=7, **options)
+    model = load(calls, seed=7, **options).null_model
     for index in range(4):
-        options["pheno"] = null_trait(cohort, 7, index).unadjusted
+        options["pheno"] = model.draw(null_draws(7, index)).response
         whole = gpuscan.scan(calls, transform="none", backend="numpy", follow_up=False, **options, **choice)
         for name, score in (("joint", "LOG10P"), ("interaction", "INT_LOG10P")):
             maximum = result.provenance["permutations"][name]["maxima"][index]
@@ -59,15 +58,14 @@ def test_a_permutation_refines_fewer_pairs_than_the_scan(monkeypatch):
 def test_null_traits_keep_the_covariates_effect():
     for binary in (False, True):
         calls, options = study(binary, True)
-        cohort = load(calls, **options)
-        traits = [null_trait(cohort, 0, index) for index in range(300)]
+        model = load(calls, **options).null_model
+        traits = [model.draw(null_draws(0, index)) for index in range(300)]
         if binary:
-            shares = np.mean([trait.values for trait in traits], axis=0)
-            assert np.abs(shares - cohort.trait.expected).max() < 0.12
+            shares = np.mean([trait.response for trait in traits], axis=0)
+            assert np.abs(shares - model.scan_values.expected).max() < 0.12
         else:
-            assert np.array_equal(np.sort(traits[0].unadjusted), np.sort(cohort.trait.values))
-        residuals = traits[0].values - (traits[0].expected if binary else 0)
-        assert residuals @ options["covar"] == pytest.approx(0, abs=1e-8)
+            assert np.array_equal(np.sort(traits[0].response), np.sort(model.residuals))
+        assert traits[0].residuals @ options["covar"] == pytest.approx(0, abs=1e-8)
 
 
 def test_the_summary_gives_the_thresholds():

@@ -4,29 +4,26 @@ import numpy as np
 import pytest
 
 from gpuscan.backends.layout import PADDING, Costs, plan_layout
-from gpuscan.backends.model import Model
-from gpuscan.cohort.trait import Trait
-from gpuscan.stats.bounds.limits import Limits
-from gpuscan.stats.bounds.screen import limits_for, margins
 from gpuscan.stats.bounds.table import Totals, pair_table
-from gpuscan.stats.critical import critical_values
-from gpuscan.stats.scores import score_tables
-from gpuscan.stats.tables import Tables
+from gpuscan.stats.pair_tests import PAIR_TESTS
+from gpuscan.stats.pair_tests.scoring import score_tables
+from gpuscan.stats.pair_tests.screen import PairScreen
+from gpuscan.stats.tables import ScanValues, Tables, TraitKind
 
 COSTS = Costs(granule=32, segment=200, rounding_error=0.5)
 MISSING = 3
 
 
 def random_trait(rng, model, n):
-    if model is Model.QUANTITATIVE:
+    if model is TraitKind.QUANTITATIVE:
         values = rng.normal(size=n)
         values = [values, np.exp(2 * values), np.round(values), rng.standard_cauchy(n)][rng.integers(4)]
-        return Trait("trait", False, values, values > np.median(values))
-    spread = rng.choice([0.3, 1, 3]) if model is Model.ADJUSTED else 0
+        return ScanValues(model, values, values > np.median(values))
+    spread = rng.choice([0.3, 1, 3]) if model is TraitKind.ADJUSTED else 0
     risk = 1 / (1 + np.exp(rng.choice([-3, 0, 0, 1, 4]) + spread * rng.normal(size=n)))
     cases = rng.random(n) < risk
     cases[:2] = True, False
-    return Trait("trait", True, cases * 1.0, cases, expected=risk if spread else None)
+    return ScanValues(model, cases * 1.0, cases, expected=risk if spread else None)
 
 
 def random_pair(rng, trait, layout, missing):
@@ -34,7 +31,7 @@ def random_pair(rng, trait, layout, missing):
     n = len(trait.values)
     a, b = rng.binomial(2, rng.uniform(0.05, 0.7, (2, 1)) ** 2, (2, n))
     b = np.where(rng.random(n) < rng.choice([0, 0, 0.7, 1]), a, b)
-    error = layout.values - layout.rounded
+    error = layout.rounded.values - layout.rounded.integers
     driver = [trait.is_case, error > 0, error < 0, trait.is_case ^ (b > 0), trait.is_case & (error > 0)][
         rng.integers(5)
     ]
@@ -57,15 +54,17 @@ def exact_scores(a, b, trait):
 
     counted = cells(1.0).astype(np.int32), cells(trait.is_case).astype(np.int32)
     centred = trait.values - np.median(trait.values)
-    if not trait.binary:
-        return score_tables(Tables(*counted, cells(centred), cells(centred**2).sum((1, 2))), 3)[1][0]
+    if not trait.kind.has_cases:
+        return score_tables(Tables(*counted, cells(centred), cells(centred**2).sum((1, 2))), PAIR_TESTS, 3)[
+            1
+        ][0]
     expected = None if trait.expected is None else cells(trait.expected)
-    return score_tables(Tables(*counted, expected=expected), 3)[1][0]
+    return score_tables(Tables(*counted, expected=expected), PAIR_TESTS, 3)[1][0]
 
 
 def screen_table(a, b, trait, layout, missing):
-    kinds = [by_cell(a, b, each) for each in (1.0, trait.is_case, layout.rounded)]
-    squares = by_cell(a, b, layout.values**2)
+    kinds = [by_cell(a, b, each) for each in (1.0, trait.is_case, layout.rounded.integers)]
+    squares = by_cell(a, b, layout.rounded.values**2)
 
     def totals(axis):
         counts, cases, sums = (kind.sum(axis) for kind in kinds)
@@ -73,21 +72,22 @@ def screen_table(a, b, trait, layout, missing):
         return Totals(*map(np.float32, (counts, cases)), np.int32(sums), *map(np.float32, (present, absent)))
 
     products = (np.int32(kind[1 : 3 + missing, 1 : 3 + missing]) for kind in kinds)
-    return pair_table(layout.model, *products, totals(1), totals(0))
+    return pair_table(layout.rounded.kind, *products, totals(1), totals(0))
 
 
-def margins_at(table, layout, joint, interaction):
-    n = len(layout.values)
-    critical = critical_values(joint, interaction, binary=layout.model.has_cases, n_samples=n, min_n=3)
-    limits = Limits(*limits_for(critical, layout))
+def margins_at(table, layout, thresholds):
+    rounded, screen = layout.rounded, PairScreen(layout.rounded.kind, tuple(thresholds))
+    critical = {
+        test: test.critical(each, rounded.kind, len(rounded.values)) for test, each in thresholds.items()
+    }
     with np.errstate(over="ignore"):
-        found = [margin(table, limits) for margin in margins(layout.model)]
+        found = [margin() for margin in screen.margins(table, list(screen.limits(critical, rounded)))]
     assert all(margin.dtype == np.float32 for margin in found)
     return found
 
 
 @pytest.mark.parametrize("missing", [False, True])
-@pytest.mark.parametrize("model", Model, ids=lambda model: model.name)
+@pytest.mark.parametrize("model", TraitKind, ids=lambda model: model.name)
 @pytest.mark.parametrize(("n", "traits"), [(25, 12), (400, 12), (5000, 8), (500_000, 1)])
 def test_no_bound_drops_a_pair_at_the_cutoff(model, missing, n, traits):
     rng = np.random.default_rng([model, missing, n])
@@ -98,40 +98,39 @@ def test_no_bound_drops_a_pair_at_the_cutoff(model, missing, n, traits):
         for _ in range(12):
             a, b = random_pair(rng, trait, layout, missing)
             scores, table = exact_scores(a, b, trait), screen_table(a, b, trait, layout, missing)
-            for cutoffs in ((scores["LOG10P"], np.inf), (np.inf, scores["INT_LOG10P"])):
-                if min(cutoffs) > 0 and not np.isnan(cutoffs).any():
+            for test in PAIR_TESTS:
+                if (score := scores[test.log10p_column]) > 0:
                     checked += 1
-                    assert all(margin >= 0 for margin in margins_at(table, layout, *cutoffs)), (
-                        scores,
-                        cutoffs,
-                    )
+                    for others in ({}, dict.fromkeys(PAIR_TESTS, np.inf)):
+                        assert min(margins_at(table, layout, others | {test: score})) >= 0, (
+                            scores,
+                            test.name,
+                        )
     assert checked >= 6 * traits
 
 
-@pytest.mark.parametrize("model", Model, ids=lambda model: model.name)
+@pytest.mark.parametrize("model", TraitKind, ids=lambda model: model.name)
 def test_every_bound_drops_most_null_pairs(model):
     rng = np.random.default_rng(model)
     values = rng.normal(size=2000)
-    risk = rng.uniform(0.3, 0.7, 2000) if model is Model.ADJUSTED else None
-    trait = Trait(
-        "trait", model.has_cases, (values > 0) * 1.0 if model.has_cases else values, values > 0, expected=risk
-    )
+    risk = rng.uniform(0.3, 0.7, 2000) if model is TraitKind.ADJUSTED else None
+    trait = ScanValues(model, (values > 0) * 1.0 if model.has_cases else values, values > 0, expected=risk)
     layout = plan_layout(trait, COSTS)
     tables = [screen_table(*rng.binomial(2, 0.3, (2, 2000)), trait, layout, False) for _ in range(100)]
-    passed = np.array([margins_at(table, layout, 6.0, 6.0) for table in tables]) >= 0
+    passed = np.array([margins_at(table, layout, dict.fromkeys(PAIR_TESTS, 6.0)) for table in tables]) >= 0
     assert passed.sum(axis=0).max() <= 2
 
 
-@pytest.mark.parametrize("model", Model, ids=lambda model: model.name)
+@pytest.mark.parametrize("model", TraitKind, ids=lambda model: model.name)
 @pytest.mark.parametrize("n", [3, 40, 3000])
 def test_a_layout_counts_each_sample_once_and_sums_its_rounded_value(model, n):
     for seed in range(8):
         trait = random_trait(np.random.default_rng([seed, n]), model, n)
-        trait.values[0] += not trait.binary  # never constant
+        trait.values[0] += not trait.kind.has_cases  # never constant
         layout = plan_layout(trait, COSTS)
         listed = layout.samples != PADDING
         weights = np.repeat(layout.weights, np.diff(layout.ends, prepend=0))
-        assert np.array_equal(np.bincount(layout.samples[listed], weights[listed]), layout.rounded)
-        assert np.abs(layout.rounded).sum() < 2**31
+        assert np.array_equal(np.bincount(layout.samples[listed], weights[listed]), layout.rounded.integers)
+        assert np.abs(layout.rounded.integers).sum() < 2**31
         counted = layout.samples[layout.counted_start :]
         assert np.array_equal(np.sort(counted[counted != PADDING]), np.arange(n))

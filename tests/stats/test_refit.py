@@ -13,7 +13,7 @@ from support.inputs import write_fileset
 from gpuscan.cohort.trait import Trait
 from gpuscan.stats.calls import CODE_OF_COPIES, MISSING, pack_codes
 from gpuscan.stats.regression.cells import VARIANCE_PRIOR_DF
-from gpuscan.stats.regression.refit import NOTES, Refitter
+from gpuscan.stats.regression.refit import NOTES
 
 
 def refit(first, second, trait, covariates=None):
@@ -21,15 +21,15 @@ def refit(first, second, trait, covariates=None):
     n_pairs, n = first.shape
     calls = pack_codes(np.array([*CODE_OF_COPIES, MISSING], np.uint8)[np.concatenate([first, second])])
     pairs = np.arange(2 * n_pairs).reshape(2, -1).T
-    refitter = Refitter(trait, np.empty((n, 0)) if covariates is None else covariates, np.arange(n), n)
+    refitter = trait.null_model(np.empty((n, 0)) if covariates is None else covariates).refitter(
+        np.arange(n), n
+    )
     return refitter.fit(calls, pairs, refitter.summer.of_pairs(calls, pairs))
 
 
 def trait_of(values, binary):
     values = np.asarray(values, float)
-    return Trait(
-        name="y", binary=binary, values=values, is_case=values > (0.5 if binary else np.median(values))
-    )
+    return Trait("y", binary, values, raw=values, is_case=values > (0.5 if binary else np.median(values)))
 
 
 def cohort(binary, n_covariates, *, n=900, n_pairs=8, low=0.25, seed=0):

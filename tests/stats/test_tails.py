@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support import brute_force
+from support.tables import critical_values
 
-from gpuscan.stats.critical import critical_values
 from gpuscan.stats.tails import chi2_log10p, ratio_log10p, t_log10p
 
 # Each interaction df with every number of occupied cells that can have it.
@@ -76,13 +76,11 @@ def log10p_at(critical, binary, n, factor=1.0):
     """Return the -log10 p that pairs of each size in `n` have at the critical values times `factor`."""
     rows = []
     for cells in range(2, 10):
-        statistic = min(critical.joint[cells], 1e300) * factor
+        statistic = min(critical[0][cells - 1], 1e300) * factor
         arguments = vectors(statistic, n[n >= cells], cells)
         rows.append(chi2_log10p(arguments[0], arguments[2] - 1) if binary else t_log10p(*arguments))
     for df, cells in DF_AND_CELLS:
-        statistic, dfs, residual_df = vectors(
-            min(critical.interaction[df], 1e300) * factor, df, n[n > cells] - cells
-        )
+        statistic, dfs, residual_df = vectors(min(critical[1][df], 1e300) * factor, df, n[n > cells] - cells)
         rows.append(
             chi2_log10p(statistic, dfs) if binary else ratio_log10p(statistic / residual_df, dfs, residual_df)
         )
@@ -94,7 +92,7 @@ def log10p_at(critical, binary, n, factor=1.0):
 def test_critical_values_are_never_above_what_a_pair_needs(binary, n_samples):
     sizes = np.unique(np.geomspace(3, n_samples, 60).round())
     for threshold in THRESHOLDS:
-        critical = critical_values(threshold, threshold, binary=binary, n_samples=n_samples, min_n=3)
+        critical = critical_values(binary, n_samples, threshold, threshold)
         assert (log10p_at(critical, binary, sizes) < threshold).all(), threshold
 
 
@@ -103,7 +101,7 @@ def test_critical_values_are_never_above_what_a_pair_needs(binary, n_samples):
 def test_critical_values_are_tight_for_the_whole_cohort(binary, n_samples):
     # A quantitative pair cannot pass about 6 N: its residual sum of squares has a floor.
     for threshold in [value for value in THRESHOLDS if value > 0.5 and (binary or value < 6 * n_samples)]:
-        critical = critical_values(threshold, threshold, binary=binary, n_samples=n_samples, min_n=20)
+        critical = critical_values(binary, n_samples, threshold, threshold)
         reached = log10p_at(critical, binary, np.array([n_samples]), factor=1 + 1e-5) >= threshold
         assert reached[:8].all(), threshold
         assert {df for (df, _), hit in zip(DF_AND_CELLS, reached[8:], strict=True) if hit} == {1, 2, 3, 4}
@@ -112,9 +110,9 @@ def test_critical_values_are_tight_for_the_whole_cohort(binary, n_samples):
 @pytest.mark.parametrize("binary", [True, False])
 def test_critical_values_at_the_ends(binary):
     for nothing in (-np.inf, -1, 0):
-        critical = critical_values(nothing, np.inf, binary=binary, n_samples=100, min_n=20)
-        assert_array_equal(critical.joint, [0] * 10)
-        assert_array_equal(critical.interaction, [np.inf] * 5)
-    assert np.isinf(critical_values(2, 2, binary=binary, n_samples=19, min_n=20).joint).all()
+        critical = critical_values(binary, 100, nothing, np.inf)
+        assert_array_equal(critical[0], [0] * 9)
+        assert_array_equal(critical[1], [np.inf] * 5)
+    assert np.isinf(critical_values(binary, 2, 2, 2)[0]).all()
     with pytest.raises(ValueError, match="NaN"):
-        critical_values(np.nan, 1, binary=binary, n_samples=100, min_n=20)
+        critical_values(binary, 100, np.nan, 1)

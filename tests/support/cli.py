@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 import gpuscan
-from gpuscan.backends.cuda import backend as cuda_backend
 from gpuscan.cli import main
 
 COLUMNS = ["CHR1", "POS1", "SNP1", "CHR2", "POS2", "SNP2", "N", "CELLS", "MIN_CELL", "T", "IG", "LOG10P"]
@@ -51,6 +50,4 @@ def refusal(capsys, folder, *words, status=1):
 
 
 def hide_cupy(monkeypatch):
-    """Also from the cache, in which an earlier test may have left a GPU."""
     monkeypatch.setitem(sys.modules, "cupy", None)
-    monkeypatch.setattr(cuda_backend, "open_gpu", cuda_backend.open_gpu.__wrapped__)

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpuscan.cohort.load import load_cohort
-from gpuscan.options.inputs import InputOptions
+from gpuscan.cohort.study import load_study
+from gpuscan.options.verbs import CombinationOptions
 from gpuscan.runtime.errors import InputError
 
 CODE_OF_COUNT = {0: 0, 1: 2, 2: 3, -1: 1}
@@ -51,9 +51,9 @@ def decode_all(genotypes):
     return decode(genotypes.read(np.arange(genotypes.n_variants)), genotypes.n_samples)
 
 
-def load(genotypes, *, threads=1, environment=None, categorical=False, snps=None, **options):
-    loading = {"threads": threads, "environment": environment, "categorical": categorical, "snps": snps}
-    return load_cohort(genotypes, InputOptions(**options), **loading)
+def load(genotypes, *, threads=1, categorical=False, snps=None, **options):
+    loading = {"threads": threads, "categorical": categorical, "snps": snps}
+    return load_study(genotypes, CombinationOptions(genotypes, **options), **loading)
 
 
 def refusal(genotypes, **options):
@@ -62,5 +62,5 @@ def refusal(genotypes, **options):
     return str(caught.value)
 
 
-def snp_ids(cohort):
-    return cohort.describe(np.arange(cohort.n_variants))["SNP"].tolist()
+def snp_ids(study):
+    return study.cohort.describe(np.arange(study.cohort.n_variants))["SNP"].tolist()

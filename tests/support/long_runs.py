@@ -16,6 +16,7 @@ from gpuscan.searches.pairs import PairJob
 COMMANDS = {
     "scan": ("scan", {"top": 50, "permutations": 3}),
     "max_p": ("scan", {"max_p": 0.02, "follow_up": False}),
+    "all_pairs": ("scan", {"top": 50, "all_pairs": True, "follow_up": False}),
     "mdr": ("mdr", {"order": "1-3", "folds": 3, "permutations": 1}),
     "igent": ("igent", {"order": 3, "top": 30}),
     "stepwise": ("igent", {"stepwise": True, "max_order": 3, "step_p": 0.5, "top": 30}),
@@ -35,7 +36,8 @@ def run_command(name, genotypes, out, **options):
 def tables(out):
     """The bytes of a run's result tables, by suffix."""
     out = Path(out)
-    found = {path.name[len(out.name) :]: path.read_bytes() for path in out.parent.glob(f"{out.name}.*.tsv")}
+    paths = [*out.parent.glob(f"{out.name}.*.tsv"), *out.parent.glob(f"{out.name}.*.npy")]
+    found = {path.name[len(out.name) :]: path.read_bytes() for path in paths}
     assert found
     assert max(text.count(b"\n") for text in found.values()) > 3
     return found

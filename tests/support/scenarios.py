@@ -5,8 +5,12 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from gpuscan.cohort.load import load_cohort
-from gpuscan.options.inputs import InputOptions
+from gpuscan.cohort.study import load_study
+from gpuscan.engine.executor import ThreadExecutor
+from gpuscan.engine.runner import Runner
+from gpuscan.options.shared import InputOptions
+from gpuscan.searches.pairs import PairJob, PairSpec
+from gpuscan.stats.pair_tests import PAIR_TESTS
 from support import brute_force
 
 
@@ -18,23 +22,26 @@ class Scenario:
     covariates: np.ndarray | None = None
 
     @cached_property
-    def cohort(self):
-        options = InputOptions(pheno=self.trait, transform=self.transform)
-        cohort = load_cohort(self.genotypes.T, options)
+    def study(self):
+        study = load_study(self.genotypes.T, InputOptions(pheno=self.trait, transform=self.transform))
         if self.covariates is None:
-            return cohort
-        return replace(cohort, trait=cohort.trait.adjusted(self.covariates[cohort.sample_index]))
+            return study
+        return replace(study, null_model=study.trait.null_model(self.covariates[study.cohort.sample_index]))
+
+    def job(self, top=None, max_p=None, tests=PAIR_TESTS, kind=PairJob, **fields):
+        spec = PairSpec(tests, 20, top, -np.inf if max_p is None else -np.log10(max_p))
+        return kind(self.study.cohort, self.study.null_model.scan_values, spec, **fields)
 
     @cached_property
     def scores(self):
-        cohort = self.cohort
+        cohort, trait = self.study.cohort, self.study.null_model.scan_values
         genotypes = self.genotypes[np.ix_(cohort.variant_index, cohort.sample_index)]
         scores = brute_force.score_all(
             genotypes,
-            cohort.trait.values,
-            cohort.trait.is_case,
-            cohort.trait.binary,
-            expected=cohort.trait.expected,
+            trait.values,
+            trait.is_case,
+            trait.kind.has_cases,
+            expected=trait.expected,
         )
         # On 1 df the tail goes with the statistic's root, which would blow up a rounded zero to 1e-8.
         scores.loc[scores["INT_STAT"] < 1e-12, "INT_LOG10P"] = 0.0
@@ -128,3 +135,7 @@ def scenario(name):
     kind, _, calls = name.rpartition("-")
     make, with_trait = KINDS[kind]
     return with_trait(*make(0.04 * (calls == "missing")))
+
+
+def run_job(job, backend, threads=1, block_size=None):
+    return Runner(lambda *_: ThreadExecutor(backend, threads), block_size).run(job)

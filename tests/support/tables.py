@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from gpuscan.stats.scores import score_tables
-from gpuscan.stats.tables import Tables
+from gpuscan.stats.pair_tests import PAIR_TESTS
+from gpuscan.stats.pair_tests.scoring import score_tables
+from gpuscan.stats.tables import Tables, TraitKind
 
 
 def random_cohort(n, n_snps=30, effect=1.0, case_share=0.4):
@@ -44,4 +45,9 @@ def take(tables, pairs):
 
 
 def score_one(a, b, values, upper, binary):
-    return score_tables(make_tables([a, b], values, upper, binary), 20)[1][0]
+    return score_tables(make_tables([a, b], values, upper, binary), PAIR_TESTS, 20)[1][0]
+
+
+def critical_values(binary, n_samples, *thresholds):
+    kind = TraitKind.BINARY if binary else TraitKind.QUANTITATIVE
+    return [test.critical(each, kind, n_samples) for test, each in zip(PAIR_TESTS, thresholds, strict=True)]

@@ -1,37 +1,166 @@
-"""Count and screen combinations on the CPU, a tile of column SNPs at a time."""
+"""Count and screen combinations on the CPU: each lane of a vector is one column SNP of a tile.
 
-from __future__ import annotations
+A table is int32[channel, row, cell, lane]. Its rows are the groups, their sum, and a row of zeros, which is
+the fold that the list of all samples leaves out. Its last cell is the sum of the others.
+"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.core import cgutils
 from numpy.typing import NDArray
 
+from gpuscan.backends.base import Bounds, CombinationScreen, Suspects
 from gpuscan.backends.combinations import (
     CANCELLATION,
     SQUARES_MARGIN,
-    Bounds,
-    CombinationScreen,
     GroupLayout,
     PackedSnps,
-    Suspects,
+    arrange,
+    pack_snps,
 )
-from gpuscan.backends.cpu.combination_instructions import (
-    add_deviance,
-    add_weights,
-    bound_accuracy,
-    bound_t_squared,
-    count_cell,
-    count_occupied,
-    sum_vectors,
-)
-from gpuscan.backends.cpu.vectors import LANES
+from gpuscan.backends.cpu.vectors import FLOATS, INT, INTS, LANES, Code, vector_code
+from gpuscan.backends.trace import Traced
 from gpuscan.runtime.arrays import Bits, Floats, aligned_zeros
 from gpuscan.runtime.jit import jit, lean_jit
-from gpuscan.stats.combinations import ADJUSTED_GAIN, FIRST, GAIN, GMDR, MDR, QMDR, SECOND, SIZE, Members
+from gpuscan.stats.bounds.combinations import (
+    accuracy_bound,
+    accuracy_terms,
+    deviance_bound,
+    deviance_terms,
+    sparse_inflation,
+    t_squared_bound,
+    t_squared_terms,
+)
+from gpuscan.stats.calls import AlleleCounts
+from gpuscan.stats.cell_sums import SIZE
+from gpuscan.stats.combinations import ADJUSTED_GAIN, FIRST, GAIN, GMDR, MDR, QMDR, SECOND, Members, Objective
 from gpuscan.stats.tables import GENOTYPES
+
+_inflation = lean_jit(sparse_inflation)
+
+
+@vector_code(constants=1)
+def count_cell(
+    code: Code, n_planes: int, tile: Any, n_words: Any, mask: Any, start: Any, stop: Any, counts: Any, at: Any
+) -> None:
+    """Count each genotype among the mask's samples in some words. With two planes the third has the rest."""
+    builder = code.builder
+    planes = [code.at(tile, code.times(n_words, plane * LANES)) for plane in range(n_planes)]
+    totals, size = [code.variable(INTS(None)) for _ in planes], code.variable(INT(0))
+    with cgutils.for_range(builder, stop, start=start) as word:
+        bits = builder.load(code.at(mask, word.index))
+        builder.store(builder.add(builder.load(size), code.call("llvm.ctpop.i32", INT, bits)), size)
+        for plane, total in zip(planes, totals, strict=True):
+            both = builder.and_(code.splat(bits), code.load(plane, code.times(word.index, LANES)))
+            builder.store(builder.add(builder.load(total), code.call("llvm.ctpop.v16i32", INTS, both)), total)
+    results = [builder.load(total) for total in totals]
+    if n_planes < GENOTYPES:
+        results.append(builder.sub(code.splat(builder.load(size)), builder.add(*results)))
+    for genotype, result in enumerate(results):
+        code.store(result, code.at(counts, code.times(at, LANES)), genotype * LANES)
+
+
+@vector_code()
+def add_weights(code: Code, tile: Any, n_words: Any, places: Any, weights: Any, sums: Any) -> None:
+    """Add each position's weight to the three vectors at its place, in the lanes that have that genotype."""
+    builder = code.builder
+    with cgutils.for_range(builder, n_words) as word:
+        first = code.at(tile, code.times(word.index, LANES))
+        planes = [code.load(first, code.times(n_words, plane * LANES)) for plane in range(GENOTYPES)]
+        word_places, word_weights = (code.at(each, code.times(word.index, 32)) for each in (places, weights))
+        for bit in range(32):
+            target = code.at(sums, builder.zext(builder.load(code.at(word_places, bit)), n_words.type))
+            weight = code.splat(builder.load(code.at(word_weights, bit)))
+            for genotype, plane in enumerate(planes):
+                has = builder.icmp_unsigned("!=", builder.and_(plane, code.splat(1 << bit)), INTS(None))
+                before = code.load(target, genotype * LANES)
+                code.store(builder.select(has, builder.add(before, weight), before), target, genotype * LANES)
+
+
+@vector_code()
+def sum_vectors(code: Code, table: Any, first: Any, step: Any, count: Any) -> None:
+    """Sum evenly spaced vectors into the one that follows the last."""
+    builder = code.builder
+    start, step = code.at(table, code.times(first, LANES)), code.times(step, LANES)
+    total = code.variable(INTS(None))
+    with cgutils.for_range(builder, count) as loop:
+        builder.store(
+            builder.add(builder.load(total), code.load(start, builder.mul(loop.index, step))), total
+        )
+    code.store(builder.load(total), start, builder.mul(count, step))
+
+
+def _read(code: Code, row: Any, cell: Any, less: Any = None) -> Any:
+    """A cell of a row, or of the difference of two rows."""
+    value = code.load(row, code.times(cell, LANES))
+    if less is not None:
+        value = code.builder.sub(value, code.load(less, code.times(cell, LANES)))
+    return Traced(code, value, "int").astype(np.float32)
+
+
+def _sums(code: Code, n_cells: Any, terms: Callable[[Any], Sequence[Any]]) -> list[Any]:
+    """Add up each of the terms over the cells."""
+    builder = code.builder
+    count = len(terms(n_cells))  # LLVM removes this copy, whose values are not used.
+    totals = [code.variable(FLOATS(None)) for _ in range(count)]
+    with cgutils.for_range(builder, n_cells) as loop:
+        for total, term in zip(totals, terms(loop.index), strict=True):
+            builder.store(builder.fadd(builder.load(total), term.name), total)
+    return [Traced(code, builder.load(total), "float") for total in totals]
+
+
+def _floats(code: Code, pointer: Any) -> Any:
+    return Traced(code, code.load(pointer, 0, FLOATS), "float")
+
+
+@vector_code(constants=1)
+def bound_split(
+    code: Code,
+    kind: int,
+    first: Any,
+    fold_first: Any,
+    second: Any,
+    fold_second: Any,
+    n_cells: Any,
+    errors: Any,
+    result: Any,
+) -> None:
+    """Bound a training set's score, from its two channels. `errors` are the layout's `error` and `doubt`.
+
+    `result` comes as a lower bound on QMDR's sum of squares.
+    """
+    terms, bound = (t_squared_terms, t_squared_bound) if kind == QMDR else (accuracy_terms, accuracy_bound)
+    error, doubt = (
+        Traced(code, code.splat(code.load(errors, at, FLOATS.element), FLOATS), "float") for at in (0, 1)
+    )
+
+    def channels(cell: Any) -> tuple[Any, Any]:
+        return _read(code, first, cell, fold_first), _read(code, second, cell, fold_second)
+
+    whole = channels(n_cells)
+    sums = _sums(code, n_cells, lambda cell: terms(*channels(cell), *whole, doubt))
+    code.store(bound(*whole, _floats(code, result), error, *sums).name, result)
+
+
+@vector_code()
+def add_deviance(code: Code, observed: Any, basis: Any, n_cells: Any, scale: Any, result: Any) -> None:
+    """Add a bound on one class's part of G. A cell expects its `basis` times the lane's `scale`."""
+    factor = _floats(code, scale)
+    sums = _sums(
+        code,
+        n_cells,
+        lambda cell: deviance_terms(_read(code, observed, cell), _read(code, basis, cell) * factor),
+    )
+    code.store((_floats(code, result) + deviance_bound(_read(code, observed, n_cells), *sums)).name, result)
+
+
+@vector_code()
+def count_occupied(code: Code, sizes: Any, n_cells: Any, result: Any) -> None:
+    (count,) = _sums(code, n_cells, lambda cell: (np.minimum(_read(code, sizes, cell), 1),))
+    code.store(count.name, result)
 
 
 class Buffers(NamedTuple):
@@ -55,8 +184,9 @@ class Buffers(NamedTuple):
 class CpuCombinationScreen(CombinationScreen):
     capacity = 2**19
 
-    def __init__(self, layout: GroupLayout, columns: PackedSnps) -> None:
-        self._layout, self._columns = layout, columns
+    def __init__(self, objective: Objective, n_snps: int, chunks: Iterable[AlleleCounts]) -> None:
+        self._layout = arrange(objective)
+        self._columns = pack_snps(self._layout, n_snps, chunks)
 
     def suspects(self, prefixes: Members, stops: NDArray[np.int32], critical: Bounds) -> Suspects:
         layout, most, n_lists = self._layout, int(stops.sum()), len(critical)
@@ -173,18 +303,19 @@ def _add_margins(channel: NDArray[np.int32]) -> None:
 def _bound_splits(layout: GroupLayout, missing_squares: Bounds, work: Buffers) -> None:
     table, errors = work.table, work.scratch[0]
     whole, n_cells = table.shape[1] - 2, table.shape[2] - 1
-    # MDR calls exactly those cells high that add to the accuracy; GMDR goes by the sign of their sum.
-    errors[0], errors[1] = layout.error, np.inf if layout.kind == MDR else layout.error + 2.0**10
+    errors[0], errors[1] = layout.error, layout.doubt
     for index in range(whole + 1):
         fold, bounds = index + (index == whole), work.bounds[index]
         first, fold_first = table[FIRST, whole], table[FIRST, fold]
         if layout.kind == QMDR:
             for lane in range(LANES):
                 bounds[lane] = work.squares[index] - missing_squares[index, lane]
-            bound_t_squared(table[SIZE, whole], table[SIZE, fold], first, fold_first, n_cells, bounds)
+            bound_split(
+                QMDR, table[SIZE, whole], table[SIZE, fold], first, fold_first, n_cells, errors, bounds
+            )
         else:
             second, fold_second = table[SECOND, whole], table[SECOND, fold]
-            bound_accuracy(first, fold_first, second, fold_second, n_cells, errors, bounds)
+            bound_split(MDR, first, fold_first, second, fold_second, n_cells, errors, bounds)
 
 
 @lean_jit
@@ -213,7 +344,7 @@ def _sparse_inflation(layout: GroupLayout, sizes: NDArray[np.int32], df: int) ->
     null_mean = -np.float64(layout.null_deviance[sizes[-1]])
     for size in sizes[:-1]:
         null_mean += layout.null_deviance[size]
-    return max(null_mean / max(df, 1) * (1 - 1e-4), 1.0)
+    return float(_inflation(null_mean, df))
 
 
 @cache

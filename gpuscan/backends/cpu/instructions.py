@@ -1,7 +1,5 @@
 """The vector routines that the CPU kernels are made of. Array arguments are followed by a flat index."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -9,11 +7,10 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from gpuscan.backends.cpu.vectors import FLOATS, INT, INTS, LANES, Code, vector_code
-from gpuscan.backends.model import Model
 from gpuscan.backends.trace import Kind, Traced
-from gpuscan.stats.bounds.limits import Limits
-from gpuscan.stats.bounds.screen import margins
 from gpuscan.stats.bounds.table import Totals, pair_table
+from gpuscan.stats.pair_tests.screen import PairScreen
+from gpuscan.stats.tables import TraitKind
 
 TILE = 32 * LANES
 """The column SNPs that are counted at once, one to a bit of a vector."""
@@ -127,24 +124,24 @@ def weigh_pieces(
 
 @vector_code(types.int64)
 def count_common(
-    code: Code, bits: Any, left: Any, other_bits: Any, right: Any, upper: Any, n_words: Any
+    code: Code, bits: Any, left: Any, other_bits: Any, right: Any, cases: Any, n_words: Any
 ) -> Any:
-    """The places where both planes have a bit; and, 32 bits up, those where `upper` has one too."""
+    """The places where both planes have a bit; and, 32 bits up, those where `cases` has one too."""
     builder = code.builder
     totals = [code.variable(INTS(None)) for _ in range(2)]
     with cgutils.for_range_slice(builder, n_words.type(0), n_words, n_words.type(LANES)) as (word, _):
-        planes = (code.at(bits, left), code.at(other_bits, right), upper)
+        planes = (code.at(bits, left), code.at(other_bits, right), cases)
         a, b, chosen = (code.load_first(plane, word, builder.sub(n_words, word)) for plane in planes)
         both = builder.and_(a, b)
         for total, counted in zip(totals, (both, builder.and_(both, chosen)), strict=True):
             builder.store(
                 builder.add(builder.load(total), code.call("llvm.ctpop.v16i32", INTS, counted)), total
             )
-    count, upper_count = (
+    count, case_count = (
         builder.zext(code.call("llvm.vector.reduce.add.v16i32", INT, builder.load(total)), n_words.type)
         for total in totals
     )
-    return builder.or_(count, builder.shl(upper_count, n_words.type(32)))
+    return builder.or_(count, builder.shl(case_count, n_words.type(32)))
 
 
 @vector_code(types.int64)
@@ -179,7 +176,7 @@ def sum_at_bits(
 @vector_code(types.int64, constants=2)
 def passing_lanes(
     code: Code,
-    model: int,
+    screen: str,
     n_planes: int,
     products: Any,
     start: Any,
@@ -211,19 +208,20 @@ def passing_lanes(
 
     # Without covariates the cases are the weighted sum. With them, cases and controls are two parts.
     counts, cases, sums = grid(0), grid(1), grid(1)
-    if model == Model.ADJUSTED:
+    bounds = PairScreen.from_key(screen)
+    if bounds.kind is TraitKind.ADJUSTED:
         counts, cases, sums = counts + grid(0, part=1), counts, sums + grid(1, part=1)
     row_snp = totals(lambda index: code.splat(code.load(row_totals, index, INT)))
     column_snps = totals(lambda index: code.load(column_totals, index))
-    table = pair_table(Model(model), counts, cases, sums, row_snp, column_snps)
-    constants = (builder.load(code.at(limits, index)) for index in range(len(Limits._fields)))
-    bounds = Limits(*(Traced(code, code.splat(constant, FLOATS), "float") for constant in constants))
+    table = pair_table(bounds.kind, counts, cases, sums, row_snp, column_snps)
+    constants = (builder.load(code.at(limits, index)) for index in range(bounds.n_limits))
+    traced_limits = [Traced(code, code.splat(constant, FLOATS), "float") for constant in constants]
 
     mask = ir.IntType(LANES)
     passing = code.variable(mask(-1))
     done = builder.append_basic_block()
-    for margin in margins(Model(model)):
-        passed = builder.bitcast((margin(table, bounds) >= 0).name, mask)
+    for margin in bounds.margins(table, traced_limits):
+        passed = builder.bitcast((margin() >= 0).name, mask)
         builder.store(builder.and_(builder.load(passing), passed), passing)
         tighter = builder.append_basic_block()
         builder.cbranch(cgutils.is_true(builder, builder.load(passing)), tighter, done).set_weights([1, 30])
@@ -231,3 +229,18 @@ def passing_lanes(
     builder.branch(done)
     builder.position_at_end(done)
     return builder.zext(builder.load(passing), start.type)
+
+
+@vector_code()
+def sum_other_folds(code: Code, products: Any, n_folds: Any, size: Any, place: Any) -> None:
+    """For one vector of each fold's products, put their sum last, and replace each by the others' sum."""
+    builder = code.builder
+    products, total = code.at(products, place), code.variable(INTS(None))
+    with cgutils.for_range(builder, n_folds) as fold:
+        builder.store(
+            builder.add(builder.load(total), code.load(products, builder.mul(fold.index, size))), total
+        )
+    with cgutils.for_range(builder, n_folds) as fold:
+        start = builder.mul(fold.index, size)
+        code.store(builder.sub(builder.load(total), code.load(products, start)), products, start)
+    code.store(builder.load(total), products, builder.mul(n_folds, size))

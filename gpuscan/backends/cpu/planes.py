@@ -1,14 +1,12 @@
 """Kernels on a block's planes, uint32[SNP, plane, word]: making them, and exact products of single pairs."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuscan.backends.cpu.instructions import common_words, count_common, lowest_bit, sum_at_bits
 from gpuscan.backends.cpu.vectors import LANES
 from gpuscan.backends.layout import PADDING
-from gpuscan.runtime.arrays import Bits
+from gpuscan.runtime.arrays import Bits, Bytes, Integers
 from gpuscan.runtime.jit import jit, lean_jit
 
 _WORDS_PER_SPARSE_BIT = 4
@@ -16,9 +14,7 @@ _WORDS_PER_SPARSE_BIT = 4
 
 
 @jit
-def pack_bits(
-    calls: NDArray[np.uint8], plane_codes: NDArray[np.uint8], source_columns: NDArray[np.int32], bits: Bits
-) -> None:
+def pack_bits(calls: Bytes, plane_codes: Bytes, source_columns: NDArray[np.int32], bits: Bits) -> None:
     """Set a plane's bit at each position whose call has that plane's code."""
     # With each call's two bits 32 apart, one shift and one OR add it to both halves of a word.
     spread = np.zeros(4 * calls.shape[1] + 1, np.uint64)
@@ -52,17 +48,17 @@ def exact_products(
     columns: Bits,
     pairs: NDArray[np.int32],
     first_word: int,
-    upper: Bits,
-    values: NDArray[np.int64],
-    squares: NDArray[np.int64],
+    cases: Bits,
+    values: Integers,
+    squares: Integers,
     with_sums: bool,
-    records: NDArray[np.int64],
+    records: Integers,
 ) -> None:
     """Fill zeroed records as `records.record_length` describes them."""
     n_planes, n_words = rows.shape[1:]
-    counted_values, counted_upper, n_counted = (
+    counted_values, counted_cases, n_counted = (
         values[32 * first_word :],
-        upper[first_word:],
+        cases[first_word:],
         n_words - first_word,
     )
     for index in range(len(pairs)):
@@ -71,7 +67,7 @@ def exact_products(
             for b in range(n_planes):
                 left = (row * n_planes + a) * n_words + first_word
                 right = (column * n_planes + b) * n_words + first_word
-                counts = count_common(rows, left, columns, right, counted_upper, n_counted)
+                counts = count_common(rows, left, columns, right, counted_cases, n_counted)
                 count, total = counts & 0xFFFFFFFF, 0
                 if with_sums and count * _WORDS_PER_SPARSE_BIT > n_counted:
                     total = sum_at_bits(rows, left, columns, right, counted_values, n_counted)

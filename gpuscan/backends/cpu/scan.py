@@ -5,15 +5,16 @@ A row SNP's plane becomes a list of samples, and adding their vectors counts 512
 cut into pieces that lie in one segment of the layout and in one window, a stretch that fits the L2 cache.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuscan.backends.cpu.instructions import (
+    COUNTER_BITS,
     OFFSET_WORDS,
     PIECE,
     RUN,
@@ -21,16 +22,22 @@ from gpuscan.backends.cpu.instructions import (
     count_piece,
     lowest_bit,
     passing_lanes,
+    sum_other_folds,
     transpose_words,
     weigh_pieces,
     write_run,
 )
 from gpuscan.backends.cpu.vectors import LANES
-from gpuscan.backends.cpu.windows import Windows, Workspace
-from gpuscan.backends.records import TOTALS_WORDS
-from gpuscan.runtime.arrays import Bits
+from gpuscan.backends.layout import Layout
+from gpuscan.backends.planes import TOTALS_WORDS
+from gpuscan.runtime.arrays import Bits, Integers, Mask, aligned_zeros
 from gpuscan.runtime.jit import lean_jit, popcount
+from gpuscan.stats.tables import TraitKind
 
+_LONGEST_WINDOW = 6144
+_CACHED_TILE_BYTES = 700_000
+_BATCH_ROWS = 32
+_LIST_BYTES = 2**22
 OVERFLOW = -1
 
 _SAMPLE = LANES // OFFSET_WORDS
@@ -38,6 +45,89 @@ _PATTERNS = (np.argsort(np.arange(256)[:, None] >> np.arange(8) & 1 == 0, kind="
     np.uint16
 )
 """For each byte, the list entries of its set bits first."""
+
+
+class Windows(NamedTuple):
+    """Segments cut into windows that fit the L2 cache, and into stretches that lie within one of each.
+
+    Consecutive segments make up parts, whose products are kept apart. Positions are in 32-bit words.
+    """
+
+    window_starts: Integers
+    """With the end of the last one."""
+    window_parts: Integers
+    stretch_ends: Integers
+    stretch_weights: Integers
+    stretch_counted: Mask
+    batch_rows: int
+    """The rows that go through a window before the next is loaded."""
+    group_rows: int
+    """The rows whose lists are held at once."""
+
+
+def plan_windows(layout: Layout, n_planes: int) -> Windows:
+    """The plan for a trait."""
+    segments = np.arange(len(layout.ends))
+    parts = (segments >= layout.first_control) * int(layout.rounded.kind is TraitKind.ADJUSTED)
+    return plan_segments(layout.ends, layout.weights, segments >= layout.first_counted, parts, n_planes)
+
+
+def plan_segments(
+    ends: Integers, weights: Integers, counted: Mask, parts: Integers, n_planes: int
+) -> Windows:
+    """The plan for any segments, of which each part has its counted ones last."""
+    positions, ends = int(ends[-1]), ends // 32
+    part_starts = [0, *ends[np.flatnonzero(np.diff(parts, append=-1))]]
+    cuts = [
+        np.linspace(start, stop, -(-32 * (stop - start) // _LONGEST_WINDOW) + 1).astype(np.int64)
+        for start, stop in pairwise(part_starts)
+    ]
+    window_starts = np.unique(np.concatenate(cuts))
+    stretch_ends = np.union1d(ends, window_starts[1:])
+    segment = np.searchsorted(ends, stretch_ends)
+    batch_rows = 1 if positions * n_planes * TILE // 8 <= _CACHED_TILE_BYTES else _BATCH_ROWS
+    group_rows = int(np.clip(_LIST_BYTES // positions, _BATCH_ROWS, 512)) // _BATCH_ROWS * _BATCH_ROWS
+    window_parts = parts[np.searchsorted(ends, window_starts[1:])]
+    return Windows(
+        window_starts, window_parts, stretch_ends, weights[segment], counted[segment], batch_rows, group_rows
+    )
+
+
+class Workspace(NamedTuple):
+    """One thread's buffers."""
+
+    tiles: Bits
+    """[tile, plane, sample, lane]. Each window ends in an empty sample, which pads the lists."""
+    words: Bits
+    entries: NDArray[np.uint16]
+    piece_starts: Integers
+    piece_weights: NDArray[np.int32]
+    lists: Integers
+    """[row, plane, window]: its first piece, its first counted piece, and the piece after its last."""
+    tallies: Bits
+    products: NDArray[np.int32]
+    """[row in batch, part, row plane, column plane, count or sum, column]. The folds' sum is a last part."""
+    found: NDArray[np.int32]
+
+
+def make_workspace(plan: Windows, n_planes: int, n_tiles: int, capacity: int, folded: bool) -> Workspace:
+    """Allocate for the worst case; pages that are never touched cost nothing."""
+    positions = 32 * int(plan.stretch_ends[-1])
+    n_windows, n_parts = len(plan.window_parts), int(plan.window_parts[-1]) + 1 + folded
+    pieces = positions // PIECE + n_planes * len(plan.stretch_ends)
+    return Workspace(
+        tiles=aligned_zeros((n_tiles, n_planes, positions + n_windows, LANES), np.uint32),
+        words=aligned_zeros((LANES, TILE + LANES), np.uint32),
+        entries=aligned_zeros((plan.group_rows * (positions + RUN * pieces) + RUN,), np.uint16),
+        piece_starts=np.zeros(plan.group_rows * pieces + 1, np.int64),
+        piece_weights=np.zeros(plan.group_rows * pieces, np.int32),
+        lists=np.zeros((plan.group_rows, n_planes, n_windows, 3), np.int64),
+        tallies=aligned_zeros(
+            (_LONGEST_WINDOW // PIECE + len(plan.stretch_ends), COUNTER_BITS, LANES), np.uint32
+        ),
+        products=aligned_zeros((plan.batch_rows, n_parts, n_planes, n_planes, 2, TILE), np.int32),
+        found=np.zeros((capacity, 2), np.int32),
+    )
 
 
 @lean_jit
@@ -131,8 +221,12 @@ def count_batch(tile: int, first_row: int, n_rows: int, plan: Windows, work: Wor
 
 
 @cache
-def scan_kernel(model: int, n_planes: int) -> Callable[..., int]:
-    """The scan for one kind of cohort."""
+def scan_kernel(screen: str, n_planes: int, folded: bool) -> Callable[..., int]:
+    """The scan for the key of a `PairScreen`. Totals and limits have a first axis for the sets of samples.
+
+    There is one set unless it is `folded`. Then each part is a fold, and a pair may pass in any training set.
+    """
+    part = n_planes * n_planes * 2 * TILE
 
     @lean_jit
     def scan(
@@ -147,7 +241,8 @@ def scan_kernel(model: int, n_planes: int) -> Callable[..., int]:
         """Put the area's passing pairs in `work.found`, and return how many, or OVERFLOW."""
         row_start, row_stop, column_start, column_stop, diagonal = area
         first_tile, n_found = column_start // TILE, 0
-        row_products = work.products.size // len(work.products)
+        row_products, n_sets = work.products.size // len(work.products), len(limits) if folded else 1
+        row_words, column_words = row_totals.size // n_sets, column_totals.size // n_sets
         for group in range(row_start, row_stop, plan.group_rows):
             group_stop = min(group + plan.group_rows, row_stop)
             list_samples(row_bits[group:group_stop], plan, work)
@@ -160,18 +255,23 @@ def scan_kernel(model: int, n_planes: int) -> Callable[..., int]:
                     for row in range(batch, batch_stop):
                         start = max(column_start, tile * TILE, row + 1 if diagonal else 0)
                         row_place = row // TILE * TOTALS_WORDS * TILE + row % TILE
+                        own = (row - batch) * row_products
+                        for place in range(0, part if folded else 0, LANES):
+                            sum_other_folds(work.products, n_sets - 1, part, own + place)
                         for place in range(start % TILE // LANES * LANES, stop - tile * TILE, LANES):
-                            passing = passing_lanes(
-                                model,
-                                n_planes,
-                                work.products,
-                                (row - batch) * row_products + place,
-                                row_totals,
-                                row_place,
-                                column_totals,
-                                tile * TOTALS_WORDS * TILE + place,
-                                limits,
-                            )
+                            passing = 0
+                            for each in range(n_sets):
+                                passing |= passing_lanes(
+                                    screen,
+                                    n_planes,
+                                    work.products,
+                                    own + each * part + place,
+                                    row_totals,
+                                    each * row_words + row_place,
+                                    column_totals,
+                                    each * column_words + tile * TOTALS_WORDS * TILE + place,
+                                    limits[each],
+                                )
                             while passing:
                                 column = tile * TILE + place + lowest_bit(passing)
                                 passing &= passing - 1

@@ -1,7 +1,5 @@
 """512-bit vectors in LLVM's language, for Numba intrinsics. LLVM lowers them to what the processor has."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from inspect import signature
 from typing import Any

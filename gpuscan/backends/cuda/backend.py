@@ -1,12 +1,13 @@
 """Opens a GPU, and hands out only kernels that have passed their self-check on it."""
 
-from __future__ import annotations
-
+from collections.abc import Callable, Iterable
 from functools import cache, partial
-from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import Any
 
-from gpuscan.backends.base import Backend
+from gpuscan.backends.base import Backend, CombinationScreen, PairCounter
+from gpuscan.backends.cuda.combinations import CudaCombinationScreen
+from gpuscan.backends.cuda.counter import CudaCounter
+from gpuscan.backends.cuda.device import Device
 from gpuscan.backends.cuda.variants import (
     OLDEST_CAPABILITY,
     Instruction,
@@ -14,20 +15,18 @@ from gpuscan.backends.cuda.variants import (
     best_instruction,
     choose_variant,
 )
-from gpuscan.backends.model import Model
+from gpuscan.backends.self_check import find_combination_fault, find_pair_fault
+from gpuscan.runtime.arrays import Integers
 from gpuscan.runtime.errors import BackendError
-
-if TYPE_CHECKING:
-    from gpuscan.backends.cuda.counter import CudaCounter
-    from gpuscan.backends.cuda.device import Device
-    from gpuscan.cohort.load import Cohort
-    from gpuscan.cohort.trait import Trait
-    from gpuscan.runtime.arrays import Integers
+from gpuscan.runtime.log import log
+from gpuscan.stats.calls import AlleleCounts
+from gpuscan.stats.combinations import Objective
+from gpuscan.stats.pair_tests import PAIR_TESTS
+from gpuscan.stats.pair_tests.base import PairTest
+from gpuscan.stats.pair_tests.screen import PairScreen
+from gpuscan.stats.tables import ScanValues, TraitKind
 
 _CAPACITY = 2**19
-_INSTALL = (
-    'In the gpuscan folder, run pip install ".[cu13]" (NVIDIA driver 580 or later) or pip install ".[cu12]".'
-)
 
 
 class CudaBackend(Backend):
@@ -36,58 +35,64 @@ class CudaBackend(Backend):
     name = "cuda"
 
     def __init__(
-        self, gpu: Device, capacity: int = _CAPACITY, instruction: Instruction | None = None
+        self,
+        gpu: Device,
+        capacity: int = _CAPACITY,
+        instruction: Instruction | None = None,
+        fallback: Callable[[], Backend] | None = None,
     ) -> None:
+        """`fallback` opens the stand-in for a faulty kernel. Without it, such a kernel stops the run."""
         super().__init__(capacity)
-        self.gpu = gpu
+        self.gpu, self.fallback = gpu, fallback
         self.instruction = instruction or best_instruction(gpu.capability)
         self.device = f"{gpu.name} (sm_{gpu.capability}, {self.instruction})"
 
-    def counter(self, sample_index: Integers, trait: Trait, *, missing: bool) -> CudaCounter:
-        from gpuscan.backends.cuda.counter import CudaCounter
+    def pair_counter(
+        self, samples: Integers, trait: ScanValues, tests: tuple[PairTest, ...], *, missing: bool
+    ) -> PairCounter[Any]:
+        # The tile shapes just fit the registers with the bounds of all tests, so every job has them all.
+        variant = choose_variant(
+            self.instruction, PairScreen(trait.kind, PAIR_TESTS), 2 + missing, len(samples)
+        )
+        if stand_in := self._stand_in(variant_fault(self.gpu, variant)):
+            return stand_in.pair_counter(samples, trait, tests, missing=missing)
+        return CudaCounter(self.gpu, variant, self.capacity, samples, trait, tests)
 
-        variant = choose_variant(self.instruction, Model.of(trait), 2 + missing, len(sample_index))
-        check_variant(self.gpu, variant)
-        return CudaCounter(self.gpu, variant, self.capacity, sample_index, trait)
+    def combination_screen(
+        self, objective: Objective, n_snps: int, chunks: Iterable[AlleleCounts]
+    ) -> CombinationScreen:
+        if stand_in := self._stand_in(combinations_fault(self.gpu, objective.kind)):
+            return stand_in.combination_screen(objective, n_snps, chunks)
+        return CudaCombinationScreen(self.gpu, objective, n_snps, chunks)
 
-    def packed_bytes(self, cohort: Cohort) -> int:
-        from gpuscan.backends.planes import EXACT_TOTALS_BYTES
-
-        return EXACT_TOTALS_BYTES * cohort.n_variants
+    def _stand_in(self, fault: str | None) -> Backend | None:
+        """The backend that takes the place of a kernel with this fault."""
+        if fault is None:
+            return None
+        message = f"The {self.gpu.name} failed its self-check: {fault}."
+        if self.fallback is None:
+            raise BackendError(f"{message} --backend cpu does without it.")
+        log.warning("%s The CPU counts in its place.", message)
+        return self.fallback()
 
 
 @cache
-def check_variant(gpu: Device, variant: Variant) -> None:
-    """Raise BackendError unless the variant agrees with NumPy. Passing once is enough for a process."""
-    from gpuscan.backends.cuda.counter import CudaCounter
-    from gpuscan.backends.cuda.self_check import find_fault
-
-    fault = find_fault(partial(CudaCounter, gpu, variant, 2**14), variant.model, variant.planes == 3)
-    if fault:
-        raise BackendError(f"The {gpu.name} failed its self-check: {fault}. --backend cpu does without it.")
+def variant_fault(gpu: Device, variant: Variant) -> str | None:
+    """How a variant differs from NumPy. Passing once is enough for a process."""
+    return find_pair_fault(partial(CudaCounter, gpu, variant, 2**14), variant.screen, variant.planes == 3)
 
 
 @cache
-def open_gpu() -> CudaBackend:
-    """The backend on the first visible GPU."""
-    if find_spec("cupy") is None:
-        raise BackendError(f"The cuda backend needs CuPy, which is not installed. {_INSTALL}")
-    from gpuscan.backends.cuda.device import CupyDevice
+def combinations_fault(gpu: Device, kind: int) -> str | None:
+    return find_combination_fault(partial(CudaCombinationScreen, gpu), kind)
 
-    try:
-        gpu = CupyDevice()
-        if gpu.capability < OLDEST_CAPABILITY:
-            raise BackendError(
-                f"The {gpu.name} is too old: the kernels need compute capability 7.0 or later."
-            )
-        backend = CudaBackend(gpu)
-        check_variant(gpu, choose_variant(backend.instruction, Model.BINARY, 2, 1))
-    except BackendError:
-        raise
-    # CuPy, the driver and NVRTC each have errors of their own, some of them on import.
-    except Exception as error:
-        cause = " ".join(str(error).split())
-        raise BackendError(
-            f"The cuda backend needs a GPU, its driver and NVRTC ({cause}). {_INSTALL}"
-        ) from error
-    return backend
+
+@cache
+def checked_gpu() -> Device:
+    """The first visible GPU, once a kernel has passed its self-check there."""
+    gpu = Device()
+    if gpu.capability < OLDEST_CAPABILITY:
+        raise BackendError(f"The {gpu.name} is too old: the kernels need compute capability 7.0 or later.")
+    variant = choose_variant(best_instruction(gpu.capability), PairScreen(TraitKind.BINARY, PAIR_TESTS), 2, 1)
+    CudaBackend(gpu)._stand_in(variant_fault(gpu, variant))
+    return gpu

@@ -1,27 +1,25 @@
 """The host's side of kernels/combinations.cu."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.backends.combinations import Bounds, CombinationScreen, GroupLayout, PackedSnps, Suspects
+from gpuscan.backends.base import Bounds, CombinationScreen, Suspects
+from gpuscan.backends.combinations import arrange, pack_snps
+from gpuscan.backends.cuda.device import Device
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.resources import format_bytes
-from gpuscan.stats.combinations import Members
+from gpuscan.stats.calls import AlleleCounts
+from gpuscan.stats.combinations import Members, Objective
 from gpuscan.stats.tables import GENOTYPES
-
-if TYPE_CHECKING:
-    from gpuscan.backends.base import Backend
-    from gpuscan.backends.cuda.backend import CudaBackend
 
 SOURCE = "combinations.cu"
 
 _THREADS = 64
 _SEARCH = np.dtype(
-    [("buffers", np.uint64, 14), ("sizes", np.int32, 10), ("rounding", np.float32, 2)], align=True
+    [("buffers", np.uint64, 14), ("sizes", np.int32, 10), ("rounding", np.float32, 3)], align=True
 )
 """`struct Search`."""
 
@@ -33,18 +31,21 @@ class CudaCombinationScreen(CombinationScreen):
     max_threads = 4
     cores = 10
 
-    def __init__(self, backend: Backend, layout: GroupLayout, columns: PackedSnps) -> None:
-        cuda = cast("CudaBackend", backend)
-        self._device, self._layout = cuda.gpu, layout
-        self._kernel = cuda.gpu.kernel(SOURCE, "screen_combinations")
-        if columns.planes.nbytes > cuda.gpu.free_bytes():
+    def __init__(
+        self, gpu: Device, objective: Objective, n_snps: int, chunks: Iterable[AlleleCounts]
+    ) -> None:
+        layout = arrange(objective)
+        columns = pack_snps(layout, n_snps, chunks)
+        self._device, self._layout = gpu, layout
+        self._kernel = gpu.kernel(SOURCE, "screen_combinations")
+        if columns.planes.nbytes > gpu.free_bytes():
             raise InputError(
                 f"This search holds all SNPs on the GPU, in {format_bytes(columns.planes.nbytes)}, and "
-                f"{format_bytes(cuda.gpu.free_bytes())} is free. Use --backend cpu, or fewer SNPs."
+                f"{format_bytes(gpu.free_bytes())} is free. Use --backend cpu, or fewer SNPs."
             )
         arrays = (columns.planes, columns.missing_squares, layout.group_ends, layout.level_masks)
         weights = (layout.weights, layout.squares, layout.null_deviance)
-        self._buffers = [cuda.gpu.upload(array) for array in (*arrays, *weights)]
+        self._buffers = [gpu.upload(array) for array in (*arrays, *weights)]
 
     def suspects(self, prefixes: Members, stops: NDArray[np.int32], critical: Bounds) -> Suspects:
         device, layout, most = self._device, self._layout, int(stops.sum())
@@ -64,7 +65,7 @@ class CudaCombinationScreen(CombinationScreen):
         fields = (
             [device.address(buffer) for buffer in (*self._buffers, *request, *found, tally)],
             (*sizes, n_levels * GENOTYPES**length, *critical.shape, blocks_per_prefix),
-            (layout.unit, layout.error),
+            (layout.unit, layout.error, layout.doubt),
         )
         search: Any = np.array(fields, _SEARCH)[()]
         device.launch(self._kernel, (len(prefixes) * blocks_per_prefix, 1), _THREADS, 0, [search], long=True)

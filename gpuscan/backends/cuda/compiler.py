@@ -1,7 +1,5 @@
 """Compiles a variant with NVRTC, which needs no GPU, and keeps the result."""
 
-from __future__ import annotations
-
 import hashlib
 from pathlib import Path
 from typing import TextIO
@@ -11,7 +9,7 @@ from cuda.core import Program, ProgramOptions
 
 from gpuscan.backends.cuda.source import kernel_folder, variant_source
 from gpuscan.backends.cuda.variants import Variant
-from gpuscan.io.outputs.atomic import atomic_paths
+from gpuscan.io.outputs.files import atomic_paths
 from gpuscan.runtime.cache import cache_dir
 from gpuscan.runtime.log import log
 

@@ -1,10 +1,9 @@
 """The host's side of the kernels."""
 
-from __future__ import annotations
-
 import threading
+from functools import cache
 from math import isqrt
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +11,12 @@ from numpy.typing import NDArray
 from gpuscan.backends.base import Area, Pairs
 from gpuscan.backends.cuda.device import Device
 from gpuscan.backends.cuda.variants import Variant
-from gpuscan.backends.layout import Costs, Layout
-from gpuscan.backends.planes import PlaneCounter, Planes, Weights
-from gpuscan.backends.records import record_length
-from gpuscan.runtime.arrays import Integers
-from gpuscan.stats.bounds.limits import Limits
-
-if TYPE_CHECKING:
-    from gpuscan.cohort.trait import Trait
+from gpuscan.backends.layout import Costs, Layout, plan_layout
+from gpuscan.backends.planes import PlaneCounter, Planes, Weights, record_length
+from gpuscan.runtime.arrays import Bits, Bytes, Integers
+from gpuscan.stats.pair_tests import PAIR_TESTS
+from gpuscan.stats.pair_tests.base import PairTest
+from gpuscan.stats.tables import ScanValues
 
 STEP = 256
 COSTS = Costs(granule=STEP, segment=2 * STEP, rounding_error=0.4)
@@ -35,24 +32,12 @@ _PRODUCTS_PER_SECOND = {"wgmma": 4e13, "mma": 1e13, "imma": 2e12, "popcount": 6e
 _SCREEN_AS_PRODUCTS = 30_000
 
 _BITS = np.dtype([("words", np.uint64), ("padded_snps", np.int32)], align=True)
-_JOB = np.dtype(
-    [
-        ("bits", _BITS, 2),
-        ("buffers", np.uint64, 6),
-        ("capacities", np.int32, 2),
-        ("area", np.int32, 5),
-        ("schedule", np.int32, 6),
-        ("limits", np.float32, len(Limits._fields)),
-    ],
-    align=True,
-)
-"""`struct Job` in kernels/screen.cuh."""
 
 _PARAMETERS: dict[str, tuple[Any, ...]] = {
     "pack": ("u4", int, "u1", int, int, "u1", "i4", int),
     "exact_products": ("i8", "i4", int, "u4", int, "u4", int, int, int, "u4", "i8", "i8"),
-    "scan": (_JOB,),
-    "sift": (_JOB,),
+    "scan": (np.void,),
+    "sift": (np.void,),
 }
 """Each kernel's parameters: an int, a structure, or the element type of a pointer."""
 
@@ -63,12 +48,20 @@ class CudaCounter(PlaneCounter):
     max_threads = 6
 
     def __init__(
-        self, device: Device, variant: Variant, capacity: int, sample_index: Integers, trait: Trait
+        self,
+        device: Device,
+        variant: Variant,
+        capacity: int,
+        sample_index: Integers,
+        trait: ScanValues,
+        tests: tuple[PairTest, ...] = PAIR_TESTS,
     ) -> None:
         self._device = device
         self.variant = variant
         self._capacity = capacity
-        super().__init__(sample_index, trait, COSTS, missing=variant.planes == 3)
+        layout = plan_layout(trait, COSTS)
+        super().__init__(sample_index, trait.is_case, tests, layout, missing=variant.planes == 3)
+        self.bounds = variant.screen
         self.block_size = int(np.clip(_BLOCK_CALLS // len(sample_index), 1024, 32768))
         self._kernels = {name: device.kernel(variant, name) for name in _PARAMETERS}
         self._segments = device.upload(_segment_records(self.layout, variant.shared_register))
@@ -77,12 +70,11 @@ class CudaCounter(PlaneCounter):
         self._n_blocks = device.multiprocessors * variant.shape.blocks_per_sm
         band = max(isqrt(self._n_blocks * variant.tile[1] // variant.tile[0]), 1)
         operands_in_use = 2 * band * variant.tile[0] * self.n_planes * self._n_words * 4
-        layout = self.layout
         cases_end = layout.start(layout.first_control) if layout.first_control > layout.first_counted else 0
         steps = (position // STEP for position in (layout.counted_start, cases_end, len(layout.samples)))
         self._schedule = (*steps, self._n_chunks, band, operands_in_use > _CACHED_BYTES)
         self._scratch = threading.local()
-        self._suspect_words = 2 + (1 + self.model.has_cases + self.model.has_sums) * self.n_planes**2
+        self._suspect_words = 2 + (1 + self.kind.has_cases + self.kind.has_sums) * self.n_planes**2
         products = self.n_planes**2 * len(layout.samples) + _SCREEN_AS_PRODUCTS
         self.pairs_per_second = device.multiprocessors * _PRODUCTS_PER_SECOND[variant.instruction] / products
 
@@ -100,14 +92,14 @@ class CudaCounter(PlaneCounter):
         """A tile may start at a block's last SNP, and is read whole."""
         return -(-n_snps // _GROUP) * _GROUP + max(self.variant.tile)
 
-    def _pack_bits(self, calls: NDArray[np.uint8], plane_codes: NDArray[np.uint8]) -> Any:
+    def _pack_bits(self, calls: Bytes, plane_codes: Bytes) -> Any:
         padded = self._padded(len(calls))
         bits = self._device.empty((self._n_chunks, padded, self.n_planes * _CHUNK // 32), np.uint32)
         source = (self._to_device(calls), *calls.shape, self._to_device(plane_codes), self.source_columns)
         self._launch("pack", (padded // _GROUP, self._n_chunks), bits, padded, *source, self._n_words)
         return bits
 
-    def _pack_totals(self, totals: NDArray[np.uint32]) -> Any:
+    def _pack_totals(self, totals: Bits) -> Any:
         return self._to_device(
             np.pad(totals, ((0, self._padded(len(totals)) - len(totals)), (0, 0)), mode="edge")
         )
@@ -128,7 +120,7 @@ class CudaCounter(PlaneCounter):
             self._schedule,
             limits,
         )
-        job = np.array(fields, _JOB)[()]
+        job = np.array(fields, _job_type(len(limits)))[()]
         shared = self.variant.shared_bytes
         self._launch("scan", (self._n_blocks, 1), job, threads=self.variant.threads, shared=shared, long=True)
         self._launch("sift", (2 * device.multiprocessors, 1), job)
@@ -160,9 +152,9 @@ class CudaCounter(PlaneCounter):
         def checked(argument: Any, expected: Any) -> Any:
             if expected is int:
                 return np.int32(argument)
-            if argument.dtype != expected:
+            if not np.issubdtype(argument.dtype, expected):
                 raise TypeError(f"{name} takes {np.dtype(expected)}, not {argument.dtype}")
-            return argument if expected is _JOB else np.uint64(self._device.address(argument))
+            return argument if expected is np.void else np.uint64(self._device.address(argument))
 
         values = [checked(*each) for each in zip(arguments, _PARAMETERS[name], strict=True)]
         self._device.launch(self._kernels[name], grid, threads, shared, values, long=long)
@@ -176,3 +168,11 @@ def _segment_records(layout: Layout, shared_register: bool) -> NDArray[np.int32]
         following[layout.first_control - 1] *= 0x10001  # takes back what the cases in the upper half will add
     records = np.stack([layout.ends // STEP, layout.weights - following], axis=1)
     return np.pad(records, ((0, 2), (0, 0))).astype(np.int32)
+
+
+@cache
+def _job_type(n_limits: int) -> np.dtype[np.void]:
+    """`struct Job` in kernels/screen.cuh."""
+    integers = [("capacities", np.int32, 2), ("area", np.int32, 5), ("schedule", np.int32, 6)]
+    fields = [("bits", _BITS, 2), ("buffers", np.uint64, 6), *integers, ("limits", np.float32, n_limits)]
+    return np.dtype(fields, align=True)

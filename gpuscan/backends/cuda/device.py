@@ -1,66 +1,25 @@
 """All that touches CuPy: allocate, copy and launch. The tests' CPU shim stands in for this one class."""
 
-from __future__ import annotations
-
 import os
 import threading
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpuscan.backends.cuda.variants import Variant
+from gpuscan.runtime.arrays import Bytes
 from gpuscan.runtime.cache import cache_dir
 from gpuscan.runtime.errors import BackendError
-
-Bytes = NDArray[np.uint8]
 
 _STAGING_BYTES = 2**22
 
 
-class Device(Hashable, Protocol):
-    """One GPU. Each thread's work runs in order, apart from other threads'."""
-
-    name: str
-    capability: int
-    multiprocessors: int
-
-    def free_bytes(self) -> int:
-        """How much more can be allocated."""
-
-    def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
-        """Allocate."""
-
-    def upload(self, array: NDArray[Any]) -> Any:
-        """Copy to the device."""
-
-    def download(self, buffer: Any) -> NDArray[Any]:
-        """Copy from the device, once this thread's kernels are done."""
-
-    def address(self, buffer: Any) -> int:
-        """The pointer to a contiguous buffer."""
-
-    def kernel(self, variant: Variant | str, name: str) -> Any:
-        """Compile and load a kernel, from a variant of the scan or from a file in kernels/."""
-
-    def launch(
-        self,
-        kernel: Any,
-        grid: tuple[int, int],
-        threads: int,
-        shared_bytes: int,
-        arguments: Sequence[np.generic],
-        *,
-        long: bool,
-    ) -> None:
-        """Start a kernel. A long one lets other threads' short ones go first."""
-
-
-class CupyDevice:
-    """The current CUDA device."""
+class Device:
+    """The current GPU. Each thread's work runs in order, apart from other threads'."""
 
     def __init__(self) -> None:
         if not os.access(os.path.expanduser("~"), os.W_OK):  # CuPy's import fails without a cache folder
@@ -125,6 +84,7 @@ class CupyDevice:
             return buffer
 
     def download(self, buffer: Any) -> NDArray[Any]:
+        """Copy from the device, once this thread's kernels are done."""
         with self._own_stream() as stream:
             array = np.empty(buffer.shape, buffer.dtype)
             for host, staged, pointer in self._staged_pieces(array, self._cupy.ascontiguousarray(buffer)):
@@ -149,6 +109,7 @@ class CupyDevice:
         return int(buffer.data.ptr)
 
     def kernel(self, variant: Variant | str, name: str) -> Any:
+        """Compile and load a kernel, from a variant of the scan or from a file in kernels/."""
         with self._own_stream():
             if variant not in self._modules:
                 path = self._compiled_path(variant, self.capability)
@@ -167,6 +128,7 @@ class CupyDevice:
         *,
         long: bool,
     ) -> None:
+        """Start a kernel. A long one lets other threads' short ones go first."""
         # CuPy passes a structure by value when it comes as an array of one element.
         by_value = tuple(np.array([each]) if isinstance(each, np.void) else each for each in arguments)
         with self._own_stream() as stream:

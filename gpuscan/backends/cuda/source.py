@@ -1,17 +1,24 @@
 """The text that is compiled for a variant: its kernels, and the screen's bounds written out as C++."""
 
-from __future__ import annotations
-
+import inspect
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gpuscan.backends.cuda.variants import Variant
 from gpuscan.backends.trace import Kind, Traced
-from gpuscan.stats.bounds.limits import Limits
-from gpuscan.stats.bounds.screen import margins
+from gpuscan.stats.bounds.combinations import (
+    accuracy_bound,
+    accuracy_terms,
+    deviance_bound,
+    deviance_terms,
+    sparse_inflation,
+    t_squared_bound,
+    t_squared_terms,
+)
 from gpuscan.stats.bounds.table import Products, Totals, pair_table
 
 _OPERATIONS = {
@@ -28,6 +35,16 @@ _OPERATIONS = {
     "if_true": "{} ? {} : 0.0f",
     "to_float": "float({})",
 }
+_MARGINS = ("rough_margin", "coarse_margin", "fine_margin")
+_COMBINATION_BOUNDS: tuple[Callable[..., Any], ...] = (
+    t_squared_terms,
+    t_squared_bound,
+    accuracy_terms,
+    accuracy_bound,
+    deviance_terms,
+    deviance_bound,
+    sparse_inflation,
+)
 
 
 def kernel_folder() -> Path:
@@ -43,12 +60,14 @@ def kernel_folder() -> Path:
 def variant_source(variant: Variant | str) -> str:
     """A translation unit that needs only `kernel_folder` on its include path.
 
-    A file that has no variants is given by its name.
+    The combinations' file has no variants, and is given by its name.
     """
     if isinstance(variant, str):
-        return f'#include "{variant}"\n'
+        return "\n".join(
+            ['#include "ptx.cuh"', *map(_scalar_function, _COMBINATION_BOUNDS), f'#include "{variant}"', ""]
+        )
     macros = [f"#define {name} {value}" for name, value in variant.macros.items()]
-    functions = [_margin_function(margin, variant) for margin in margins(variant.model)]
+    functions = [_margin_function(level, variant) for level in range(len(_MARGINS))]
     return "\n".join([*macros, f'#include "{variant.file_name}"', *functions, ""])
 
 
@@ -62,8 +81,24 @@ class _CppWriter:
     def apply(self, operation: str, kind: Kind, *operands: str) -> str:
         return self.names.setdefault((kind, _OPERATIONS[operation].format(*operands)), f"v{len(self.names)}")
 
+    def function(self, name: str, parameters: list[str], result: Traced | list[Traced]) -> str:
+        """All that was written. A list of results is added to `sums`."""
+        lines = [f"const {kind} {value} = {text};" for (kind, text), value in self.names.items()]
+        if isinstance(result, Traced):
+            returns, lines = "float", [*lines, f"return {result.name};"]
+        else:
+            returns, parameters = "void", [*parameters, "float* sums"]
+            lines += [f"sums[{at}] += {term.name};" for at, term in enumerate(result)]
+        return "\n    ".join([f"DEVICE {returns} {name}({', '.join(parameters)}) {{", *lines]) + "\n}"
 
-def _margin_function(margin: Callable[..., Traced], variant: Variant) -> str:
+
+def _scalar_function(function: Callable[..., Any]) -> str:
+    writer, names = _CppWriter(), inspect.signature(function).parameters
+    result = function(*(Traced(writer, name, "float") for name in names))
+    return writer.function(function.__name__, [f"float {name}" for name in names], result)
+
+
+def _margin_function(level: int, variant: Variant) -> str:
     writer = _CppWriter()
 
     def read(text: str, kind: Kind = "float") -> Traced:
@@ -81,9 +116,12 @@ def _margin_function(margin: Callable[..., Traced], variant: Variant) -> str:
         return Totals(four("counts"), four("cases"), four("sums", "int"), *squares)
 
     counts, cases, sums = map(products, ("counts", "cases", "sums"))
-    table = pair_table(variant.model, counts, cases, sums, totals("row"), totals("column"))
-    limits = Limits(*(read(f"limits.{field}") for field in Limits._fields))
-    result = margin(table, limits)
-    body = "".join(f"    const {kind} {value} = {text};\n" for (kind, text), value in writer.names.items())
-    parameters = "const Products& products, const Totals& row, const Totals& column, const Limits& limits"
-    return f"DEVICE float {margin.__name__}({parameters}) {{\n{body}    return {result.name};\n}}"
+    table = pair_table(variant.screen.kind, counts, cases, sums, totals("row"), totals("column"))
+    margins = variant.screen.margins(table, [read(f"limits[{at}]") for at in range(variant.screen.n_limits)])
+    parameters = [
+        "const Products& products",
+        "const Totals& row",
+        "const Totals& column",
+        "const Limits& limits",
+    ]
+    return writer.function(_MARGINS[level], parameters, margins[level]())

@@ -1,11 +1,9 @@
 """Which kernel suits a card and a cohort, and in what shape. Plain integers, so testable without a GPU."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from gpuscan.backends.model import Model
+from gpuscan.stats.pair_tests.screen import PairScreen
 
 Instruction = Literal["wgmma", "mma", "imma", "popcount"]
 """imma is mma on the cards that build it from 8-bit products, which takes more registers."""
@@ -53,7 +51,7 @@ class Variant:
     """One compilation of the kernels."""
 
     instruction: Instruction
-    model: Model
+    screen: PairScreen
     planes: int
     shared_register: bool
     """A count is in the lower half of a register, and its cases in the upper."""
@@ -68,9 +66,10 @@ class Variant:
     def macros(self) -> dict[str, int]:
         """The sources' compile-time parameters."""
         return {
-            "CASES": int(self.model.has_cases),
-            "SUMS": int(self.model.has_sums),
+            "CASES": int(self.screen.kind.has_cases),
+            "SUMS": int(self.screen.kind.has_sums),
             "PLANES": self.planes,
+            "N_LIMITS": self.screen.n_limits,
             "SHARED_REGISTER": int(self.shared_register),
             "TENSOR_CORES": int(self.instruction != "popcount"),
             **{name.upper(): value for name, value in self.shape._asdict().items()},
@@ -99,11 +98,12 @@ def best_instruction(capability: int) -> Instruction:
     return "wgmma" if capability == 90 else "mma" if capability >= 80 else "popcount"
 
 
-def choose_variant(instruction: Instruction, model: Model, planes: int, n_samples: int) -> Variant:
+def choose_variant(instruction: Instruction, screen: PairScreen, planes: int, n_samples: int) -> Variant:
     """The variant for a cohort."""
-    shared_register = model.has_cases and n_samples <= SHARED_REGISTER_SAMPLES
-    registers = 1 + model.has_sums + model.has_cases - shared_register
+    kind = screen.kind
+    shared_register = kind.has_cases and n_samples <= SHARED_REGISTER_SAMPLES
+    registers = 1 + kind.has_sums + kind.has_cases - shared_register
     shape = _SHAPES[instruction][planes, registers]
-    if instruction == "wgmma" and planes == 2 and registers == 2 and model.has_cases:
+    if instruction == "wgmma" and planes == 2 and registers == 2 and kind.has_cases:
         shape = shape._replace(warp_columns=32)  # these bounds need more registers of their own
-    return Variant(instruction, model, planes, shared_register, shape)
+    return Variant(instruction, screen, planes, shared_register, shape)

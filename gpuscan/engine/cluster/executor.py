@@ -1,19 +1,16 @@
 """Runs a job on the workers of a dask cluster, which may come and go."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from distributed import Client
 
-from gpuscan.cohort.load import Cohort
-from gpuscan.engine.cluster.handle import WorkerHandle, WorkerLost
-from gpuscan.engine.cluster.worker import WorkerJob, pack
+from gpuscan.cohort.cohort import Cohort
+from gpuscan.engine.cluster.worker import WorkerHandle, WorkerJob, WorkerLost, pack
 from gpuscan.engine.job import Job
 from gpuscan.engine.memory import MemoryBudget
 from gpuscan.engine.store.fingerprint import Stamps
@@ -51,7 +48,7 @@ class ClusterExecutor:
         self._polled = 0.0
         self._lock = threading.Lock()
 
-    def __enter__(self) -> ClusterExecutor:
+    def __enter__(self) -> Self:
         try:
             # The first worker settles what `auto` means, for all.
             while not self._devices:
@@ -77,7 +74,7 @@ class ClusterExecutor:
 
     def work_through(self, queue: TaskQueue) -> None:
         self._losses: Counter[int] = Counter()
-        self._lanes: Counter[WorkerHandle] = Counter()
+        self._threads: Counter[WorkerHandle] = Counter()
         self._piloting = threading.Lock()
         self._more = threading.Condition()
         served: dict[WorkerHandle, threading.Thread] = {}
@@ -114,20 +111,20 @@ class ClusterExecutor:
 
     def _serve(self, queue: TaskQueue, worker: WorkerHandle) -> None:
         self._open(worker)
-        self._lanes[worker] = threads = worker.ask(WorkerJob.prepare, queue.cut)
+        self._threads[worker] = threads = worker.ask(WorkerJob.prepare, queue.partition)
         with self._piloting:
             while pilot := queue.take_pilot():
                 queue.fold(pilot, worker.ask(WorkerJob.run, pilot))
-        for lane in [self._spawn(partial(self._feed, queue), worker) for _ in range(threads)]:
-            lane.join()
-        del self._lanes[worker]
+        for feeder in [self._spawn(partial(self._feed, queue), worker) for _ in range(threads)]:
+            feeder.join()
+        del self._threads[worker]
 
     def _feed(self, queue: TaskQueue, worker: WorkerHandle) -> None:
         size = 1
         while not (queue.stopped or worker.gone):
-            lanes = sum(list(self._lanes.values()))
+            threads = sum(list(self._threads.values()))
             # Batches shrink towards the end, so that all threads finish together.
-            batch = queue.take(max(min(size, queue.left // (2 * lanes)), 1))
+            batch = queue.take(max(min(size, queue.left // (2 * threads)), 1))
             if batch is None:
                 self._changed.set()
                 with self._more:
@@ -139,7 +136,7 @@ class ClusterExecutor:
             except WorkerLost:
                 self._give_back(queue, batch)
                 raise
-            wanted = max(BATCH_SECONDS, lanes / MOST_BATCHES_PER_SECOND)
+            wanted = max(BATCH_SECONDS, threads / MOST_BATCHES_PER_SECOND)
             size = min(4 * size, int(len(batch.numbers) * wanted / (time.perf_counter() - started)) + 1)
 
     def _give_back(self, queue: TaskQueue, batch: Batch) -> None:

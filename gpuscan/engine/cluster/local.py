@@ -6,8 +6,6 @@ the machine cannot submit work. The workers are started as programs, which spare
 this process ends.
 """
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import os

@@ -1,11 +1,10 @@
-"""What runs on a cluster's worker.
+"""A cluster's worker: what runs on it, and the client's handle to it.
 
 A session and a job are results of dask tasks that stay where they were made, and are passed to later tasks
 there. So dask frees them, and the GPU memory that they hold, when the run ends or its client dies.
 """
 
-from __future__ import annotations
-
+import copy
 import io
 import os
 import pickle
@@ -13,24 +12,25 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
-from distributed import get_worker
-from numpy.typing import NDArray
+from distributed import Client, Future, KilledWorker, get_worker
 
 from gpuscan.backends.registry import open_backend
+from gpuscan.cohort.cohort import Cohort
 from gpuscan.engine.block_cache import BlockCache
 from gpuscan.engine.job import Partition, TaskResult
 from gpuscan.engine.memory import MemoryBudget, memory_budget
 from gpuscan.engine.runner import plan_share
-from gpuscan.engine.store.fingerprint import Stamps, file_stamps
+from gpuscan.engine.store.fingerprint import Stamps, file_stamps, row_chunks
 from gpuscan.engine.task_queue import Batch
-from gpuscan.io.genotypes.packed_file import PackedFileGenotypes
+from gpuscan.io.genotypes import PackedFileGenotypes
+from gpuscan.runtime.arrays import Bytes, Integers
 from gpuscan.runtime.errors import GpuscanError
-from gpuscan.runtime.resources import free_memory, memory_cap
+from gpuscan.runtime.resources import memory_cap
 from gpuscan.runtime.version import __version__
 from gpuscan.stats.calls import packed_width
 
@@ -76,7 +76,7 @@ class SentGenotypes(PackedFileGenotypes):
         self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
 
-    def store(self, rows: NDArray[np.int64], calls: NDArray[np.uint8]) -> None:
+    def store(self, rows: Integers, calls: Bytes) -> None:
         edges = np.flatnonzero(np.diff(rows) != 1) + 1
         with self._lock:
             for run, piece in zip(np.split(rows, edges), np.split(calls, edges), strict=True):
@@ -113,7 +113,7 @@ class WorkerSession:
             self.genotypes = SentGenotypes(*genotypes, get_worker().local_directory)
         self.cohort = unpack(cohort, genotypes=self.genotypes)
 
-    def receive(self, rows: NDArray[np.int64], calls: NDArray[np.uint8]) -> None:
+    def receive(self, rows: Integers, calls: Bytes) -> None:
         self.genotypes.store(rows, calls)
 
 
@@ -125,18 +125,102 @@ class WorkerJob:
         worker = get_worker()
         limits = (memory, int(_DASK_MEMORY_SHARE * (worker.memory_manager.memory_limit or 0)))
         with memory_cap(min(filter(None, limits), default=None)):
-            self._tool = self._job.open(session.backend)
-            free = free_memory() - self._job.list_bytes()
-        self._budget = memory_budget(self._job.needs(self._tool), worker.state.nthreads, free)
+            self._counter = self._job.open(session.backend)
+            self._budget = memory_budget(self._job, self._counter, worker.state.nthreads)
         return self._budget
 
-    def prepare(self, cut: Partition) -> int:
+    def prepare(self, partition: Partition) -> int:
         """Return how many batches it can run at once."""
-        budget = self._budget.fitted(cut.block_size)
-        self._station = BlockCache(self._job, self._tool, plan_share(self._job, cut), budget, cut.block_size)
+        budget = self._budget.fitted(partition.block_size)
+        self._cache = BlockCache(
+            self._job, self._counter, plan_share(self._job, partition), budget, partition.block_size
+        )
         # Any of dask's threads may get a batch, and each thread that counts holds a workspace.
         self._threads = ThreadPoolExecutor(budget.threads)
         return budget.threads
 
     def run(self, batch: Batch) -> TaskResult:
-        return self._threads.submit(self._station.run, batch).result()
+        return self._threads.submit(self._cache.run, batch).result()
+
+
+class WorkerLost(Exception):
+    """The worker has left, or the run no longer waits for it."""
+
+
+class WorkerHandle:
+    """Its methods block until the worker answers, or until `leave` is called."""
+
+    def __init__(self, client: Client, address: str) -> None:
+        self.address = address
+        self.gone = False
+        self.has_cohort = False
+        self._client = client
+        self._awaited: set[Future[Any]] = set()
+        self._session = self._submit(WorkerSession)
+        self._job: Future[Any] | None = None
+
+    def greet(self, backend: str) -> tuple[str, str]:
+        """Open the backend, and return its name and device."""
+        names: tuple[str, str] = self._call(WorkerSession.greet, self._session, __version__, backend)
+        return names
+
+    def send_cohort(self, cohort: Cohort, stamps: Stamps) -> None:
+        """A worker that sees the same genotype files reads them itself. Any other is sent the calls."""
+        source = cohort.genotypes
+        described = pack(cohort, genotypes=source)
+        if source.pickles_cheaply and stamps and self._call(WorkerSession.sees, self._session, stamps):
+            paths_only = copy.copy(source)
+            paths_only.forget_tables()
+            self._call(WorkerSession.settle, self._session, described, pack(paths_only))
+        else:
+            self._call(WorkerSession.settle, self._session, described, (source.n_samples, source.n_variants))
+            for rows in row_chunks(source, cohort.variant_index):
+                self._call(WorkerSession.receive, self._session, rows, source.read(rows))
+        self.has_cohort = True
+
+    def open(self, job: bytes, memory: int | None) -> MemoryBudget:
+        self._job = self._submit(WorkerJob)
+        budget: MemoryBudget = self._call(WorkerJob.open, self._job, self._session, job, memory)
+        return budget
+
+    def ask(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a method of the worker's `WorkerJob`."""
+        return self._call(method, self._job, *arguments)
+
+    def close_job(self) -> None:
+        if self._job is not None:
+            self._job.release()
+
+    def leave(self) -> None:
+        self.gone = True
+        self.close_job()
+        for future in [self._session, *self._awaited.copy()]:
+            future.release()
+
+    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        future: Future[Any] = self._client.submit(function, *arguments, workers=[self.address], pure=False)
+        return future
+
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        future = None
+        try:
+            future = self._submit(attempt, function, *arguments)
+            self._awaited.add(future)
+            if self.gone:
+                raise WorkerLost
+            # No timeout: dask's can race with a result that arrives. Releasing the future ends the wait.
+            answer = future.result()
+        except Exception as error:
+            if self.gone or isinstance(error, KilledWorker | CancelledError):
+                raise WorkerLost from None
+            raise GpuscanError(
+                f"The cluster could not run a task on {self.address} ({type(error).__name__}: {error}). The "
+                "scheduler and every worker need the same versions of gpuscan, dask and Python as here."
+            ) from error
+        finally:
+            if future is not None:
+                self._awaited.discard(future)
+                future.release()
+        if isinstance(answer, Failure):
+            raise GpuscanError(f"On the worker {self.address}: {answer.message}")
+        return answer

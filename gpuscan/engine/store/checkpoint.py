@@ -1,18 +1,16 @@
 """Saves a run's jobs every few seconds from a thread of its own, and hands them back to the next run."""
 
-from __future__ import annotations
-
 import glob
 import threading
 import time
 from collections import deque
 from pathlib import Path
 from types import TracebackType
-from typing import Any
+from typing import Any, Self
 
 from gpuscan.engine.job import Job
 from gpuscan.engine.store.fingerprint import Fingerprint
-from gpuscan.engine.store.saved import SavedJob, read_saved, write_saved
+from gpuscan.engine.store.saved import SavedFile, SavedJob
 from gpuscan.engine.task_queue import JobState, TaskQueue
 from gpuscan.runtime.errors import GpuscanError
 from gpuscan.runtime.log import log
@@ -30,12 +28,12 @@ class Checkpoint:
         self._jobs: dict[str, SavedJob] = {}
         self._finished: deque[tuple[Job[Any], JobState]] = deque()
         self._running: TaskQueue | None = None
-        self._exists = self._warned = False
+        self.exists = self._warned = False
         self._recalled = 0
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._keep_saving, name="gpuscan-checkpoint", daemon=True)
 
-    def __enter__(self) -> Checkpoint:
+    def __enter__(self) -> Self:
         if self._path.exists():
             self._load()
         self._resuming = bool(self._jobs)
@@ -48,10 +46,10 @@ class Checkpoint:
         self._thread.join()
         if error is None:
             self._path.unlink(missing_ok=True)
-        elif self._exists:
+        elif self.exists:
             self._save()
             log.warning("The work so far is kept in %s. The same command carries on from there.", self._path)
-        if error is None or self._exists:
+        if error is None or self.exists:
             # What a process killed while it was saving left behind.
             for torn in self._path.parent.glob(f".{glob.escape(self._path.name)}.*.tmp"):
                 torn.unlink(missing_ok=True)
@@ -61,10 +59,21 @@ class Checkpoint:
         saved = self._jobs.get(self._fingerprint.of_job(job)) if self._resuming else None
         if saved is None:
             return None
+        try:
+            reducers = [
+                each.restore(*snapshot) for each, snapshot in zip(job.reducers(), saved.contents, strict=True)
+            ]
+        except FileNotFoundError:
+            log.warning(
+                "%s: the file that goes with %s is gone or cut short. Starting this again.",
+                job.title,
+                self._path,
+            )
+            return None
         if not self._recalled:
             log.info("Carrying on from the checkpoint %s.", self._path)
         self._recalled += 1
-        return saved.state(job)
+        return saved.state(reducers)
 
     def watch(self, queue: TaskQueue) -> None:
         self._running = queue
@@ -74,11 +83,15 @@ class Checkpoint:
         self._running = None
 
     def _header(self) -> dict[str, str]:
-        return {"settings": self._settings, "cohort": self._fingerprint.of_cohort()}
+        return {"settings": self._settings, "cohort": self._fingerprint.of_data()}
 
     def _load(self) -> None:
         try:
-            saved = read_saved(self._path, _KIND)
+            saved = SavedFile.read(self._path, _KIND)
+            with saved.contents() as file:
+                jobs = [
+                    job._replace(contents=[[file.read(size)] for size in job.contents]) for job in saved.jobs
+                ]
         except GpuscanError as error:
             log.warning("%s Starting from the beginning.", error)
             return
@@ -87,13 +100,16 @@ class Checkpoint:
                 "The inputs have changed since %s was saved. Starting from the beginning.", self._path
             )
             return
-        self._jobs, self._exists = {job.digest: job for job in saved.jobs}, True
+        self._jobs, self.exists = {job.digest: job for job in jobs}, True
+
+    def _keep(self, digest: str, state: JobState) -> None:
+        self._jobs[digest] = SavedJob.of(digest, state, [[reducer.snapshot()] for reducer in state.reducers])
 
     def _keep_saving(self) -> None:
         pause = self._seconds
         while not self._stop.wait(pause):
             # A search that was over before the first save is not worth reading all the genotypes for.
-            if self._running or len(self._finished) > (0 if self._exists else 1):
+            if self._running or len(self._finished) > (0 if self.exists else 1):
                 pause = max(self._seconds, _PAUSE_PER_SAVE * self._save())
 
     def _save(self) -> float:
@@ -103,14 +119,16 @@ class Checkpoint:
             running = self._running
             digest = running and self._fingerprint.of_job(running.job)
             while self._finished:
-                job, state = self._finished.popleft()
-                saved = SavedJob.of(self._fingerprint.of_job(job), state)
-                self._jobs[saved.digest] = saved
+                job, state = self._finished[0]
+                self._keep(self._fingerprint.of_job(job), state)
+                self._finished.popleft()
             started = time.thread_time()
             if running and digest:
-                self._jobs[digest] = SavedJob.of(digest, running.state())
-            write_saved(self._path, _KIND, header, list(self._jobs.values()))
-            self._exists = True
+                self._keep(digest, running.state())
+            SavedFile(
+                self._path, _KIND, self._fingerprint.format_version, header, [*self._jobs.values()]
+            ).write()
+            self.exists = True
             return time.thread_time() - started
         except (OSError, GpuscanError) as error:
             if not (self._warned or isinstance(error, InterruptedError)):

@@ -1,16 +1,16 @@
 """Two-bit genotype calls with their sample and variant tables, whatever they were read from."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from importlib import import_module
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from gpuscan.io.tables.text import TEXT, Texts
+from gpuscan.runtime.arrays import Bytes, Integers
 from gpuscan.runtime.errors import InputError
 from gpuscan.stats.calls import packed_width
 
@@ -18,6 +18,8 @@ _VARIANT_TYPES = {"CHR": "str", "POS": "int64", "SNP": "str", "A1": "str", "A2":
 
 # A DataFrame, or its columns by name.
 TableLike = pd.DataFrame | Mapping[str, Any]
+# Wanted rows within one window of this size are fetched by one read, along with the rows between them.
+_WINDOW_BYTES = 1 << 18
 
 
 class Genotypes(ABC):
@@ -68,7 +70,7 @@ class Genotypes(ABC):
         }
 
     @abstractmethod
-    def read(self, rows: NDArray[np.int64]) -> NDArray[np.uint8]:
+    def read(self, rows: Integers) -> Bytes:
         """Calls of the ascending variant `rows`: C-contiguous uint8[len(rows), ceil(n_samples / 4)].
 
         Thread-safe. The result may be a view, so do not write to it. Padding bits are arbitrary.
@@ -107,12 +109,12 @@ class Genotypes(ABC):
             return pd.DataFrame(self._variants, copy=False)
         return self.describe(np.arange(self.n_variants))
 
-    def describe(self, rows: NDArray[np.int64], *, alleles: bool = False) -> pd.DataFrame:
+    def describe(self, rows: Integers, *, alleles: bool = False) -> pd.DataFrame:
         """CHR, POS and SNP of the variant `rows`, in any order and with repeats; A1 and A2 if asked for."""
         names = list(_VARIANT_TYPES)[: None if alleles else 3]
         return pd.DataFrame({name: self._column(name, rows) for name in names}, copy=False)
 
-    def _column(self, name: str, rows: NDArray[np.int64]) -> Any:
+    def _column(self, name: str, rows: Integers) -> Any:
         if name in self._variants:
             return self._variants[name].take(rows)
         if name == "POS":
@@ -127,7 +129,7 @@ class PackedGenotypes(Genotypes):
 
     def __init__(
         self,
-        calls: NDArray[np.uint8],
+        calls: Bytes,
         n_samples: int,
         samples: TableLike | None = None,
         variants: TableLike | None = None,
@@ -144,13 +146,13 @@ class PackedGenotypes(Genotypes):
         )
         self._calls = np.ascontiguousarray(calls)
 
-    def read(self, rows: NDArray[np.int64]) -> NDArray[np.uint8]:
+    def read(self, rows: Integers) -> Bytes:
         if are_consecutive(rows):
             return self._calls[rows[0] : rows[-1] + 1]
         return self._calls.take(rows, axis=0)
 
 
-def are_consecutive(rows: NDArray[np.int64]) -> bool:
+def are_consecutive(rows: Integers) -> bool:
     return len(rows) > 0 and bool((np.diff(rows) == 1).all())
 
 
@@ -172,3 +174,37 @@ def _check_table(name: str, table: TableLike, length: int, columns: tuple[str, .
             f"The {name} table must have {length} rows, as the calls do, and the columns "
             f"{', '.join(columns)}. It has {found} rows and {', '.join(map(str, table))}."
         )
+
+
+class PackedFileGenotypes(Genotypes):
+    """Calls that stay on disk until they are asked for."""
+
+    @abstractmethod
+    def _read_into(self, buffer: memoryview, offset: int) -> None:
+        """Fill the buffer from this many bytes past the first call. Thread-safe."""
+
+    def read(self, rows: Integers) -> Bytes:
+        if are_consecutive(rows):
+            return self._read_span(int(rows[0]), int(rows[-1]) + 1)
+        width = packed_width(self.n_samples)
+        calls = np.empty((len(rows), width), np.uint8)
+        window = np.asarray(rows, np.int64) * width // _WINDOW_BYTES
+        edges = [*np.flatnonzero(np.diff(window, prepend=-1)).tolist(), len(rows)]
+        for start, stop in pairwise(edges):
+            first, last = int(rows[start]), int(rows[stop - 1])
+            calls[start:stop] = self._read_span(first, last + 1)[rows[start:stop] - first]
+        return calls
+
+    def _read_span(self, start: int, stop: int) -> Bytes:
+        calls = np.empty((stop - start, packed_width(self.n_samples)), np.uint8)
+        self._read_into(calls.data, start * calls.shape[1])
+        return calls
+
+
+def import_extra(module: str, *, extra: str, flag: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{flag} needs the {module} package ({error}). Install it: pip install 'gpuscan[{extra}]'"
+        ) from None

@@ -1,12 +1,11 @@
 """NumPy and dask arrays of allele counts, turned into two-bit calls a tile at a time."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuscan.runtime.arrays import Bytes
 from gpuscan.runtime.errors import InputError
 from gpuscan.stats.calls import HET, HOM_A2, MISSING, pack_codes, packed_width
 
@@ -14,7 +13,7 @@ _TILE_SAMPLES = 2048
 _TILE_VARIANTS = 256
 
 
-def pack_array(array: Any, *, threads: int) -> NDArray[np.uint8]:
+def pack_array(array: Any, *, threads: int) -> Bytes:
     """Pack array[samples, variants] of A2 counts (NaN or negative: missing) into .bed rows."""
     if array.ndim != 2 or array.dtype.kind not in "iuf":
         raise InputError(

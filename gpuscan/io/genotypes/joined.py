@@ -1,15 +1,13 @@
 """Filesets of the same samples, such as one for each chromosome, as one source."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from gpuscan.io.genotypes import Genotypes
+from gpuscan.runtime.arrays import Bytes, Integers
 from gpuscan.runtime.errors import InputError
 from gpuscan.stats.calls import packed_width
 
@@ -39,7 +37,7 @@ class JoinedGenotypes(Genotypes):
         first.forget_tables()
         self.pickles_cheaply, self.trait_names = first.pickles_cheaply, first.trait_names
 
-    def read(self, rows: NDArray[np.int64]) -> NDArray[np.uint8]:
+    def read(self, rows: Integers) -> Bytes:
         spans = pairwise(np.searchsorted(rows, self._starts))
         pieces = [
             part.read(rows[low:high] - start)

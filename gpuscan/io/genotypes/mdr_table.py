@@ -1,27 +1,27 @@
 """The MDR program's table: a header, a row for each sample, a column for each SNP, and the trait last."""
 
-from __future__ import annotations
-
-import os
 import re
 from collections.abc import Iterator
 from itertools import chain, islice, takewhile
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpuscan.io.genotypes import PackedGenotypes
-from gpuscan.io.tables.delimited import (
+from gpuscan.io.tables.text import (
     DELIMITERS,
+    ID_NAMES,
     MISSING_WORDS,
+    TEXT,
+    Line,
     fits,
-    has_row_labels,
+    header_names,
     is_comment,
     split,
     table_lines,
+    whole_rows,
 )
-from gpuscan.io.tables.samples import ID_NAMES, column_name
-from gpuscan.io.tables.text import TEXT, Line
+from gpuscan.options.declaration import StrPath
+from gpuscan.runtime.arrays import Bytes
 from gpuscan.runtime.errors import InputError
 from gpuscan.stats.calls import HET, HOM_A1, HOM_A2, MISSING, pack_codes
 
@@ -50,7 +50,7 @@ class TableGenotypes(PackedGenotypes):
 
     plink_trait_coding = False
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: StrPath) -> None:
         table = _Reader(str(path))
         calls = np.concatenate(list(table.packed_batches()), axis=1)
         n_samples = len(table.traits)
@@ -90,7 +90,7 @@ class _Reader:
         if "" in self.snps or not self.snps:
             raise InputError(f"{path}: the header must name each SNP's column, and then the trait's.")
 
-    def packed_batches(self) -> Iterator[NDArray[np.uint8]]:
+    def packed_batches(self) -> Iterator[Bytes]:
         """Packed calls[SNPs, bytes] of one batch of samples after another."""
         rows = self._rows()
         batch_rows = max(_MIN_BATCH_ROWS, _CALLS_PER_BATCH // len(self.snps) // 4 * 4)
@@ -119,13 +119,8 @@ class _Reader:
             yield row
 
     def _parse(self, number: int, line: str) -> tuple[list[str], bytes, str]:
-        fields, width = split(line, self.delimiter), len(self.names)
-        if not fits(fields, width):
-            raise InputError(
-                f"{self.path}, line {number}: the header has {width} columns, but this row has "
-                f"{len(fields)}. Give every row every column, with NA for a missing value, and start any "
-                "other line with #."
-            )
+        width = len(self.names)
+        [(_, fields)] = whole_rows(self.path, [(number, split(line, self.delimiter))], width)
         calls = fields[len(self.leading) : width - 1]
         row = "".join(map(self._characters.__getitem__, calls))
         if (column := row.find("!")) >= 0:
@@ -150,12 +145,8 @@ def _layout(path: str, head: list[Line]) -> tuple[str, list[str], int]:
     above = list(takewhile(lambda line: not _has_calls(line[1], delimiter), head))
     readings = []
     for place, (_, line) in enumerate(above):
-        names = [column_name(field) for field in split(line.lstrip("# "), delimiter)]
-        while names and not names[-1]:
-            names.pop()
         below = [split(text, delimiter) for _, text in head[place + 1 : place + 4] if not is_comment(text)]
-        if has_row_labels(line, names, below):
-            names.insert(0, "")
+        names = header_names(line, delimiter, below)
         # The first line as wide as the rows, so that no faulty row can pass for a title.
         is_as_wide = any(fits(row, len(names)) for row in rows)
         if is_as_wide or not is_comment(line):

@@ -1,7 +1,5 @@
 """PLINK 2 filesets: a .pgen of calls, a .pvar of variants and a .psam of samples."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading
@@ -12,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.io.genotypes import Genotypes
-from gpuscan.io.genotypes.extras import import_extra
+from gpuscan.io.genotypes import Genotypes, import_extra
 from gpuscan.io.genotypes.plink import FAM_NAMES, read_sample_file
 from gpuscan.io.tables.text import Texts, read_lines
+from gpuscan.options.declaration import StrPath
 from gpuscan.options.formats import Pfile
+from gpuscan.runtime.arrays import Bytes, Integers
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.log import log
 from gpuscan.stats.calls import HET, HOM_A1, HOM_A2, MISSING, pack_codes, packed_width
@@ -33,7 +32,7 @@ class PgenGenotypes(Genotypes):
 
     pickles_cheaply = True
 
-    def __init__(self, prefix: str | os.PathLike[str]) -> None:
+    def __init__(self, prefix: StrPath) -> None:
         pgen, pvar, psam = Pfile.files_of(prefix)
         for path in (pgen, pvar, psam):
             if not path.is_file():
@@ -65,7 +64,7 @@ class PgenGenotypes(Genotypes):
             *(pgen, multiallelic),
         )
 
-    def read(self, rows: NDArray[np.int64]) -> NDArray[np.uint8]:
+    def read(self, rows: Integers) -> Bytes:
         calls = np.empty((len(rows), packed_width(self.n_samples)), np.uint8)
         step = max(1, _CALLS_PER_CHUNK // self.n_samples)
         buffer = np.zeros((min(step, len(rows)), 4 * calls.shape[1]), np.int8)

@@ -1,7 +1,5 @@
 """PLINK 1 filesets: a .bed of calls, a .bim of variants and a .fam of samples."""
 
-from __future__ import annotations
-
 import csv
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gpuscan.io.genotypes.packed_file import PackedFileGenotypes
+from gpuscan.io.genotypes import PackedFileGenotypes
 from gpuscan.io.tables.text import GZIP_MAGIC, TEXT, Line, Row, Texts, collect_columns, read_lines, unreadable
+from gpuscan.options.declaration import StrPath
 from gpuscan.options.formats import Bfile
 from gpuscan.runtime.errors import InputError
 from gpuscan.stats.calls import packed_width
@@ -27,7 +26,7 @@ class BedGenotypes(PackedFileGenotypes):
 
     pickles_cheaply = True
 
-    def __init__(self, prefix: str | os.PathLike[str]) -> None:
+    def __init__(self, prefix: StrPath) -> None:
         bed, bim, fam = Bfile.files_of(prefix)
         for path in (bed, bim, fam):
             _check_exists(path)

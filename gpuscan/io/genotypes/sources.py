@@ -1,8 +1,5 @@
 """Every accepted form of genotypes, opened as one `Genotypes`."""
 
-from __future__ import annotations
-
-import os
 from collections.abc import Generator, Mapping
 from contextlib import closing
 from typing import Any
@@ -15,6 +12,7 @@ from gpuscan.io.genotypes.arrays import pack_array
 from gpuscan.io.genotypes.joined import JoinedGenotypes
 from gpuscan.io.genotypes.plink import BedGenotypes
 from gpuscan.io.tables.text import unreadable
+from gpuscan.options.declaration import is_path
 from gpuscan.options.formats import GenotypeFiles, Pfile, Table, Vcf
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.log import log
@@ -29,7 +27,7 @@ def open_genotypes(source: Any, *, threads: int = 1) -> Genotypes:
     """Open a PLINK prefix, `GenotypeFiles`, an array of samples x variants, or what pandas-plink read."""
     if isinstance(source, Genotypes):
         return source
-    if isinstance(source, str | os.PathLike):
+    if is_path(source):
         return BedGenotypes(source)
     if isinstance(source, GenotypeFiles):
         return _open_files(source, threads)

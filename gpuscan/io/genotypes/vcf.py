@@ -1,7 +1,5 @@
 """VCF and BCF files, converted once to two-bit calls in a temporary file."""
 
-from __future__ import annotations
-
 import sys
 import tempfile
 import threading
@@ -17,9 +15,9 @@ from typing import IO, Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.io.genotypes.extras import import_extra
-from gpuscan.io.genotypes.packed_file import PackedFileGenotypes
+from gpuscan.io.genotypes import PackedFileGenotypes, import_extra
 from gpuscan.io.tables.text import TEXT, Texts, unreadable
+from gpuscan.runtime.arrays import Bytes
 from gpuscan.runtime.errors import GpuscanError, InputError
 from gpuscan.runtime.jit import jit
 from gpuscan.runtime.log import log
@@ -44,7 +42,7 @@ _RULES = {
 _Site = tuple[str, int, str | None, list[str], str, Any]  # CHROM, POS, ID, ALT, REF and the record
 
 
-def open_vcfs(paths: Sequence[str], threads: int) -> Generator[VcfGenotypes, None, None]:
+def open_vcfs(paths: Sequence[str], threads: int) -> Generator["VcfGenotypes", None, None]:
     """Convert files side by side, since htslib parses without the GIL. Closing this abandons the rest."""
     stop = threading.Event()
     with ThreadPoolExecutor(threads) as pool:
@@ -182,9 +180,7 @@ def _records(vcf: Any, path: str) -> Iterator[_Site]:
     )
 
 
-def _fill_codes(
-    record: Any, n_alts: int, codes: NDArray[np.uint8], seen: Counter[str]
-) -> tuple[int, str] | None:
+def _fill_codes(record: Any, n_alts: int, codes: Bytes, seen: Counter[str]) -> tuple[int, str] | None:
     """Fill one site's codes, or return the first faulty sample and the cause."""
     fields = record.FORMAT
     if "GT" in fields:
@@ -213,9 +209,7 @@ def _fill_codes(
 
 
 @jit
-def _codes_of_alleles(
-    alleles: NDArray[np.int32], diploid: bool, codes: NDArray[np.uint8]
-) -> tuple[int, int, int]:
+def _codes_of_alleles(alleles: NDArray[np.int32], diploid: bool, codes: Bytes) -> tuple[int, int, int]:
     """Count the haploid and half-missing calls, and find the highest allele.
 
     Above its bit for the phase, a value is 0 for missing, 1 for REF, 2 for the first ALT, and so on.
@@ -235,7 +229,7 @@ def _codes_of_alleles(
     return haploid, half, highest - 1
 
 
-def _codes_of_dosages(dosages: NDArray[np.float32], codes: NDArray[np.uint8]) -> int:
+def _codes_of_dosages(dosages: NDArray[np.float32], codes: Bytes) -> int:
     """Round dosages[samples, ALT alleles], and count those that are too uncertain."""
     total = np.where(np.isnan(dosages[:, 0]), np.nan, np.nansum(dosages, axis=1))
     codes[:] = MISSING

@@ -12,7 +12,7 @@ from gpuscan.options.formats import GenotypeFiles
 from gpuscan.runtime.errors import InputError
 
 # Goes up when a key is removed or changes its meaning; new keys leave it alone.
-FORMAT_VERSION = 1
+RECORD_FORMAT = 1
 
 
 def as_json(value: object) -> Any:

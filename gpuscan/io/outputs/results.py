@@ -1,12 +1,13 @@
 """Result tables as tab-separated text."""
 
-import os
 import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from gpuscan.options.declaration import StrPath
 
 NO_VALUE = "NA"
 _ROWS_AT_ONCE = 20_000
@@ -23,7 +24,7 @@ def write_results(path: Path, table: pd.DataFrame) -> None:
             file.write("\n".join(map("\t".join, zip(*columns, strict=True))) + "\n")
 
 
-def read_results(path: str | os.PathLike[str]) -> pd.DataFrame:
+def read_results(path: StrPath) -> pd.DataFrame:
     """Read a table that gpuscan wrote, keeping names such as `NA` and `007` as text."""
     names = pd.read_csv(path, sep="\t", nrows=0, encoding_errors="surrogateescape").columns
     return pd.read_csv(

@@ -1,13 +1,20 @@
 """A user's list of SNP pairs: a result file, any table with the columns SNP1 and SNP2, or two IDs a line."""
 
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import chain
 
 import pandas as pd
 
-from gpuscan.io.tables.delimited import fits, is_comment, split, split_rows
-from gpuscan.io.tables.text import Line, Row, collect_columns, read_lines
+from gpuscan.io.tables.text import (
+    Line,
+    collect_columns,
+    is_comment,
+    read_lines,
+    split,
+    split_rows,
+    whole_rows,
+)
+from gpuscan.options.declaration import StrPath
 from gpuscan.runtime.errors import InputError
 
 ID_COLUMNS = ["SNP1", "SNP2"]
@@ -15,7 +22,7 @@ PLACE_COLUMNS = ["CHR1", "POS1", "CHR2", "POS2"]
 _REMEDY = "Give two SNP IDs on each line, or a header with the columns SNP1 and SNP2."
 
 
-def read_pair_list(path: str | os.PathLike[str]) -> pd.DataFrame:
+def read_pair_list(path: StrPath) -> pd.DataFrame:
     """ID_COLUMNS as text, and PLACE_COLUMNS too if the file has them all."""
     lines = (line for line in read_lines(path) if line[1].strip('\t;," '))
     for number, text in lines:
@@ -32,19 +39,10 @@ def read_pair_list(path: str | os.PathLike[str]) -> pd.DataFrame:
     raise InputError(f"{path} lists no pair. {_REMEDY}")
 
 
-def _read_rows(
-    path: str | os.PathLike[str], lines: Iterable[Line], delimiter: str, names: list[str]
-) -> pd.DataFrame:
-    def whole_rows() -> Iterator[Row]:
-        for number, row in split_rows(lines, delimiter):
-            if not fits(row, len(names)):
-                raise InputError(
-                    f"{path}, line {number}: expected {len(names)} columns, not {len(row)}. {_REMEDY}"
-                )
-            yield number, row
-
+def _read_rows(path: StrPath, lines: Iterable[Line], delimiter: str, names: list[str]) -> pd.DataFrame:
+    rows = whole_rows(path, split_rows(lines, delimiter), len(names))
     wanted = ID_COLUMNS + (PLACE_COLUMNS if set(PLACE_COLUMNS) <= set(names) else [])
-    numbers, columns = collect_columns(whole_rows(), [names.index(name) for name in wanted])
-    if not len(numbers):
-        raise InputError(f"{path} lists no pair. {_REMEDY}")
-    return pd.DataFrame({name: column.tolist() for name, column in zip(wanted, columns, strict=True)})
+    _, columns = collect_columns(rows, [names.index(name) for name in wanted])
+    return pd.DataFrame(
+        {name: column.tolist() for name, column in zip(wanted, columns, strict=True)}, dtype=str
+    )

@@ -1,30 +1,31 @@
 """The one reader of tables keyed by sample: traits, covariates and ID lists."""
 
-from __future__ import annotations
-
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
-import numpy as np
-from numpy.typing import NDArray
-
-from gpuscan.io.tables.delimited import (
+from gpuscan.io.tables.text import (
     DELIMITERS,
+    ID_NAMES,
+    Line,
+    Row,
+    Texts,
+    collect_columns,
+    column_name,
     fits,
-    has_row_labels,
+    header_names,
     is_comment,
-    split,
+    read_lines,
     split_rows,
     table_lines,
+    whole_rows,
 )
-from gpuscan.io.tables.text import Line, Row, Texts, collect_columns, read_lines
+from gpuscan.options.declaration import StrPath
+from gpuscan.runtime.arrays import Integers
 from gpuscan.runtime.errors import InputError
 
-ID_NAMES = ("FID", "IID")
 _LINES_EXAMINED = 200
 
 
@@ -33,7 +34,7 @@ class TableRows:
     """The IDs and some columns of a table, as text."""
 
     path: str
-    line_numbers: NDArray[np.int64]
+    line_numbers: Integers
     fids: Texts | None
     iids: Texts
     columns: list[Texts]
@@ -51,7 +52,7 @@ class SampleTable:
     that are asked for, since few of a biobank's are ever used.
     """
 
-    def __init__(self, path: str | os.PathLike[str], *, stem: str = "PHENO") -> None:
+    def __init__(self, path: StrPath, *, stem: str = "PHENO") -> None:
         """Without a header, the values are named `stem`1, `stem`2, ..."""
         self.path = str(path)
         self._rest = table_lines(path)
@@ -84,16 +85,8 @@ class SampleTable:
         return TableRows(self.path, line_numbers, fids, iids, columns, title_ids)
 
     def _body(self) -> Iterator[Row]:
-        width = len(self.names)
         lines = chain((line for line in self._head if line[0] > self._header_line), self._rest)
-        for number, row in split_rows(lines, self.delimiter):
-            if len(row) != width and not fits(row, width):
-                raise InputError(
-                    f"{self.path}, line {number}: the table has {width} columns, but this row has "
-                    f"{len(row)}. Give every row every column, with NA for a missing value, and start any "
-                    "other line with #."
-                )
-            yield number, row
+        return whole_rows(self.path, split_rows(lines, self.delimiter), len(self.names))
 
 
 @dataclass(frozen=True)
@@ -112,7 +105,7 @@ class _Layout:
         return self.header_line > 0, self.fitting_rows * (named_columns - 1), self.header_line
 
 
-def read_words(path: str | os.PathLike[str], known: set[str]) -> list[str]:
+def read_words(path: StrPath, known: set[str]) -> list[str]:
     """Every field of a list of SNP IDs, however its lines are laid out.
 
     IDs such as rs1;rs2 contain delimiters, so a word that is `known` is not split further.
@@ -124,12 +117,6 @@ def read_words(path: str | os.PathLike[str], known: set[str]) -> list[str]:
     return [word for word in words if word]
 
 
-def column_name(field: str) -> str:
-    """A header's field, with FID and IID in one spelling."""
-    bare = field.lstrip("#").upper()
-    return bare if bare in ID_NAMES else field
-
-
 def _layouts(lines: list[Line], delimiter: str) -> list[_Layout]:
     """The readings that this delimiter allows: without a header, and with each line that names IID."""
     rows = list(split_rows(lines, delimiter))
@@ -138,14 +125,10 @@ def _layouts(lines: list[Line], delimiter: str) -> list[_Layout]:
     headers = {number: line for number, line in lines if "IID" in line.upper()}
     named = {number for number, row in rows if number in headers and "IID" in map(column_name, row)}
     for number, line in headers.items():
-        names = [column_name(field) for field in split(line.lstrip("# "), delimiter)]
+        below = [row for row_number, row in rows if row_number > number and row_number not in named]
+        names = header_names(line, delimiter, below)
         if "IID" not in names or (is_comment(line) and names[0] not in ID_NAMES):
             continue
-        while not names[-1]:
-            names.pop()
-        below = [row for row_number, row in rows if row_number > number and row_number not in named]
-        if has_row_labels(line, names, below):
-            names.insert(0, "")
         layouts.append(_Layout(delimiter, number, names, sum(fits(row, len(names)) for row in below)))
     return layouts
 

@@ -1,17 +1,19 @@
-"""The lines of a user's text file, and columns of text that take little memory."""
+"""Text as programs and spreadsheets write it: its lines, their fields, and columns of those."""
 
-from __future__ import annotations
-
+import csv
 import gzip
 import io
-import os
+import re
 import zlib
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuscan.options.declaration import StrPath
+from gpuscan.runtime.arrays import Integers
 from gpuscan.runtime.errors import InputError
 
 GZIP_MAGIC = b"\x1f\x8b"
@@ -22,9 +24,19 @@ _FIELDS_PER_BATCH = 1 << 15
 Line = tuple[int, str]  # its number in the file, from 1, and its text
 Row = tuple[int, list[str]]  # a line's number and its fields
 Texts = NDArray[Any]  # of dtype TEXT
+# In order of preference. A space stands for any run of spaces and tabs.
+DELIMITERS = ("\t", ";", ",", " ")
+ID_NAMES = ("FID", "IID")
+MISSING_WORDS = frozenset({"", ".", "na", "nan", "-nan", "n/a", "#n/a", "<na>", "null"})
+# The two ends of a quoted cell with a line break in it.
+_OPEN_QUOTE = re.compile(r'(^|[\t;,])"[^"\t;,]([^"]|"")*$')
+_CLOSING_QUOTE = re.compile(r'([^"]|"")*(?<![\t;,])"($|[\t;,])')
+# A row may begin with a spreadsheet's mark for a failed formula.
+_COMMENT = re.compile(r"\s*#(?!N/A|DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)")
+_NOT_CONTENT = '\t;," '
 
 
-def read_lines(path: str | os.PathLike[str]) -> Iterator[Line]:
+def read_lines(path: StrPath) -> Iterator[Line]:
     """The lines that are not blank, of a plain or gzipped UTF-8 file. A pipe will do."""
     try:
         with open(path, "rb") as file:
@@ -46,7 +58,7 @@ def read_lines(path: str | os.PathLike[str]) -> Iterator[Line]:
         ) from None
 
 
-def collect_columns(rows: Iterable[Row], indices: Sequence[int]) -> tuple[NDArray[np.int64], list[Texts]]:
+def collect_columns(rows: Iterable[Row], indices: Sequence[int]) -> tuple[Integers, list[Texts]]:
     """The rows' line numbers and chosen columns. Only a batch of fields is ever held as Python strings."""
     pieces: list[list[NDArray[Any]]] = [[] for _ in range(len(indices) + 1)]
     numbers: list[int] = []
@@ -69,5 +81,91 @@ def collect_columns(rows: Iterable[Row], indices: Sequence[int]) -> tuple[NDArra
     return line_numbers, [np.concatenate(pieces.pop(0)) for _ in indices]
 
 
-def unreadable(path: str | os.PathLike[str], error: OSError) -> InputError:
+def unreadable(path: StrPath, error: OSError) -> InputError:
     return InputError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.")
+
+
+def table_lines(path: StrPath) -> Iterator[Line]:
+    """A line for each row that has content; one that a quoted line break has spread out is joined again."""
+    lines = read_lines(path)
+    ahead: deque[Line] = deque()
+    while line := ahead.popleft() if ahead else next(lines, None):
+        if '"' in line[1]:
+            line = line[0], _with_broken_cells(line[1], ahead, lines)
+        # A spreadsheet saves an empty row as bare delimiters.
+        if line[1].strip(_NOT_CONTENT):
+            yield line
+
+
+def _with_broken_cells(text: str, ahead: deque[Line], lines: Iterator[Line]) -> str:
+    """`ahead` holds the lines that were read in search of a closing quote. Only its last has a quote."""
+    while text.count('"') % 2 and _OPEN_QUOTE.search(text):
+        while not ahead or '"' not in ahead[-1][1].replace('""', ""):
+            if (line := next(lines, None)) is None:
+                return text
+            ahead.append(line)
+        if not _CLOSING_QUOTE.match(ahead[-1][1]):
+            break
+        text = " ".join([text, *(rest for _, rest in ahead)])
+        ahead.clear()
+    return text
+
+
+def is_comment(line: str) -> bool:
+    return _COMMENT.match(line) is not None
+
+
+def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[Row]:
+    """The fields of each line that is not a comment."""
+    return (
+        (number, split(line, delimiter)) for number, line in lines if "#" not in line or not is_comment(line)
+    )
+
+
+def split(line: str, delimiter: str) -> list[str]:
+    """A line's fields, without their quotes and padding."""
+    if '"' not in line:
+        return line.split() if delimiter == " " else list(map(str.strip, line.split(delimiter)))
+    if delimiter == " ":
+        line = " ".join(line.split())
+    return list(map(str.strip, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))))
+
+
+def fits(row: list[str], width: int) -> bool:
+    """Whether a row has this many fields, apart from empty ones at its end."""
+    return len(row) == width or (len(row) > width and not any(row[width:]))
+
+
+def _has_row_labels(header: str, names: list[str], rows: list[list[str]]) -> bool:
+    """R's write.table starts each row with a label that the header has no name for.
+
+    A header that merely lacks its last name has the same shape, so R's quotes or row numbers must show.
+    """
+    if not rows or not all(len(row) == len(names) + 1 for row in rows) or not any(row[-1] for row in rows):
+        return False
+    return header.startswith('"') or all(row[0] == str(number) for number, row in enumerate(rows, 1))
+
+
+def column_name(field: str) -> str:
+    """A header's field, with FID and IID in one spelling."""
+    bare = field.lstrip("#").upper()
+    return bare if bare in ID_NAMES else field
+
+
+def header_names(line: str, delimiter: str, below: list[list[str]]) -> list[str]:
+    """The columns that a header names over these rows. R's row labels get an empty name."""
+    names = [column_name(field) for field in split(line.lstrip("# "), delimiter)]
+    while names and not names[-1]:
+        names.pop()
+    return [""] * _has_row_labels(line, names, below) + names
+
+
+def whole_rows(path: StrPath, rows: Iterable[Row], width: int) -> Iterator[Row]:
+    """The rows, which must each have this many fields."""
+    for number, row in rows:
+        if len(row) != width and not fits(row, width):
+            raise InputError(
+                f"{path}, line {number}: the table has {width} columns, but this row has {len(row)}. Give "
+                "every row every column, with NA for a missing value, and start any other line with #."
+            )
+        yield number, row

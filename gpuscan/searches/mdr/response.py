@@ -1,25 +1,24 @@
 """From a cohort's trait to what MDR scores: the score, the folds, the residuals and their permutations."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gpuscan.cohort.load import Cohort
-from gpuscan.options.search import MdrOptions, SearchLimits
-from gpuscan.runtime.arrays import Floats, pieces
+from gpuscan.cohort.cohort import Cohort
+from gpuscan.cohort.study import Study
+from gpuscan.options.verbs import MdrOptions
+from gpuscan.runtime.arrays import Floats, Integers, Mask, Positions
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.log import log
 from gpuscan.searches.combination_plan import make_objective
 from gpuscan.searches.combination_spec import CALLS_AT_ONCE
-from gpuscan.stats.association import RESIDUAL_FLOOR
+from gpuscan.searches.permutations import null_draws
+from gpuscan.stats.calls import CODE_OF_COPIES
 from gpuscan.stats.combinations import GMDR, MDR, QMDR, Objective
+from gpuscan.stats.marginal import MarginalTests
 from gpuscan.stats.regression.covariates import linear_residuals
-from gpuscan.stats.tables import GENOTYPES
-from gpuscan.stats.tails import ratio_log10p
+from gpuscan.stats.tables import ScanValues, TraitKind
 
 KINDS = {"qmdr": QMDR, "mdr": MDR, "gmdr": GMDR}
 MAIN_EFFECT_P = 0.05
@@ -30,12 +29,12 @@ _SAMPLES_PER_TERM = 10
 class Response:
     """The values that are searched, with each sample's fold."""
 
-    cohort: Cohort
+    study: Study
     score: str
     values: Floats
-    folds: NDArray[np.int64]
-    limits: SearchLimits
-    main_effects: NDArray[np.int64] | None = None
+    folds: Integers
+    min_n: int
+    main_effects: Integers | None = None
     """The SNPs that were regressed out; None unless that was asked for."""
 
     @cached_property
@@ -50,20 +49,20 @@ class Response:
             weights = [values, 1 - values]
         else:
             weights = [np.maximum(values, 0), np.maximum(-values, 0)]
-        return make_objective(self.cohort, KINDS[self.score], self.folds, np.stack(weights), self.limits)
+        return make_objective(self.study, KINDS[self.score], self.folds, np.stack(weights), self.min_n)
 
-    def permuted(self, seed: int, number: int) -> Response:
+    def permuted(self, seed: int, number: int) -> "Response":
         """The values shuffled against the genotypes. Each keeps its fold, so folds stay stratified."""
-        order = np.random.default_rng([seed, 2, number]).permutation(len(self.values))
+        order = null_draws(seed, number).permutation(len(self.values))
         values = self.values[order]
         if self.main_effects is not None:
-            values = _without(self.cohort, main_effects(self.cohort, values)[0], values)
-        return Response(self.cohort, self.score, values, self.folds[order], self.limits)
+            values = _without(self.study, main_effects(self.study.cohort, values)[0], values)
+        return Response(self.study, self.score, values, self.folds[order], self.min_n)
 
 
-def prepare_response(cohort: Cohort, options: MdrOptions, limits: SearchLimits, seed: int) -> Response:
-    trait = cohort.trait
-    adjusted = bool(cohort.covariates.shape[1]) or options.adjust_main_effects
+def prepare_response(study: Study, options: MdrOptions) -> Response:
+    cohort, trait, model = study.cohort, study.trait, study.null_model
+    adjusted = model.adjusted or options.adjust_main_effects
     score = options.score or ("qmdr" if not trait.binary else "gmdr" if adjusted else "mdr")
     if score == "mdr":
         if adjusted:
@@ -74,10 +73,10 @@ def prepare_response(cohort: Cohort, options: MdrOptions, limits: SearchLimits, 
         if not trait.binary:
             log.info("--score mdr needs two classes: samples above the trait's median count as cases.")
         values = trait.is_case.astype(np.float64)
-    elif trait.expected is not None:
-        values = trait.values - trait.expected
+    elif score == "gmdr" and model.scan_values.expected is None:
+        values = model.residuals - model.residuals.mean()
     else:
-        values = trait.values - trait.values.mean() if score == "gmdr" else trait.values
+        values = model.residuals
 
     snps = None
     if options.adjust_main_effects:
@@ -87,22 +86,22 @@ def prepare_response(cohort: Cohort, options: MdrOptions, limits: SearchLimits, 
                 f"--adjust-main-effects would regress out {terms:,} terms for {len(snps):,} SNPs, more than "
                 f"a tenth of the {cohort.n_samples:,} samples. It is for candidate sets: use --extract."
             )
-        values = _without(cohort, snps, values)
+        values = _without(study, snps, values)
         log.info("Main effects regressed out: %s.", ", ".join(cohort.describe(snps)["SNP"]) or "none")
 
     strata = trait.is_case if trait.binary or score == "mdr" else np.zeros(cohort.n_samples, bool)
-    folds = assign_folds(strata, options.folds, seed)
+    folds = assign_folds(strata, options.folds, options.seed)
     for fold in range(options.folds):
         training = values[folds != fold]
-        if np.ptp(training) <= 1e-9 * np.ptp(trait.values) * (snps is not None):
+        if np.ptp(training) <= 1e-9 * np.ptp(model.scan_values.values) * (snps is not None):
             raise InputError(
                 f"The trait is constant outside fold {fold + 1}, so those samples teach nothing. "
                 "It needs more samples that differ from the rest, after any adjustment."
             )
-    return Response(cohort, score, values, folds, limits, snps)
+    return Response(study, score, values, folds, options.min_n, snps)
 
 
-def assign_folds(strata: NDArray[np.bool_], n_folds: int, seed: int) -> NDArray[np.int64]:
+def assign_folds(strata: Mask, n_folds: int, seed: int) -> Integers:
     """Shuffle the samples, and deal them out one stratum after the other."""
     n = len(strata)
     if n < max(n_folds, 6):
@@ -112,33 +111,22 @@ def assign_folds(strata: NDArray[np.bool_], n_folds: int, seed: int) -> NDArray[
     return folds
 
 
-def main_effects(cohort: Cohort, values: Floats) -> tuple[NDArray[np.int64], int]:
+def main_effects(cohort: Cohort, values: Floats) -> tuple[Positions, int]:
     """The SNPs whose one-way F test has p under 0.05, and the terms that they take in a regression."""
-    centred = values - values.mean()
-    centred /= np.abs(centred).max()
-    powers = np.stack([np.ones_like(centred), centred, centred**2], axis=1)
-    chosen, terms = [], 0
-    for snps in pieces(np.arange(cohort.n_variants), CALLS_AT_ONCE // (8 * cohort.n_samples) + 1):
-        codes = cohort.allele_counts(snps)
-        sizes, sums, squares = np.stack([(codes == code) @ powers for code in range(GENOTYPES)]).T
-        n, df = sizes.sum(axis=1), np.count_nonzero(sizes, axis=1) - 1.0
-        explained = (sums**2 / np.maximum(sizes, 1)).sum(axis=1)
-        between = np.maximum(explained - sums.sum(axis=1) ** 2 / n, 0)
-        within = np.maximum(squares.sum(axis=1) - explained, RESIDUAL_FLOOR * powers[:, 2].sum())
-        log10p = ratio_log10p(between / within, df, np.maximum(n - df - 1, 1))
-        significant = (log10p > -np.log10(MAIN_EFFECT_P)) & (n > df + 1)
-        chosen.append(snps[significant])
-        terms += int(df[significant].sum())
-    return np.concatenate(chosen), terms
+    tests = MarginalTests(ScanValues(TraitKind.QUANTITATIVE, values, values > 0), *cohort.columns)
+    batches = cohort.batches(np.arange(cohort.n_variants), calls=CALLS_AT_ONCE)
+    log10p = np.concatenate([tests.of(cohort.packed_calls(snps))[1] for snps in batches])
+    chosen = np.flatnonzero(log10p > -np.log10(MAIN_EFFECT_P))
+    return chosen, int(np.count_nonzero(cohort.genotype_counts[chosen][:, CODE_OF_COPIES])) - len(chosen)
 
 
-def _without(cohort: Cohort, snps: NDArray[np.int64], values: Floats) -> Floats:
+def _without(study: Study, snps: Integers, values: Floats) -> Floats:
     """Regress on the SNPs' genotypes and the covariates together. A missing call counts as the average."""
     if not len(snps):
         return values
-    codes = cohort.allele_counts(snps)
+    codes = study.cohort.allele_counts(snps)
     called = codes >= 0
     indicators = np.stack([codes == 1, codes == 2])
     shares = indicators.sum(axis=2, keepdims=True) / called.sum(axis=1, keepdims=True)
-    terms = np.where(called, indicators, shares).reshape(-1, cohort.n_samples)
-    return linear_residuals(values, np.column_stack([cohort.covariates, terms.T]))
+    terms = np.where(called, indicators, shares).reshape(-1, len(values))
+    return linear_residuals(values, np.column_stack([study.null_model.covariates, terms.T]))

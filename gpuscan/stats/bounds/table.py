@@ -1,7 +1,5 @@
 """A pair's 3x3 table, from the products of its planes and its SNPs' totals."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -10,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuscan.backends.model import Model
+from gpuscan.stats.tables import TraitKind
 
 Value = Any
 Products = Sequence[Sequence[Value]]
@@ -30,7 +28,7 @@ class Totals(NamedTuple):
 
 
 class Cell(NamedTuple):
-    """A number of samples, their cases, and the sum of their rounded values; None where a model has none."""
+    """A number of samples, their cases, and the sum of their rounded values; None where a kind has none."""
 
     n: Value
     cases: Value
@@ -67,7 +65,7 @@ def fill_table(products: Value, row_totals: Value, column_totals: Value, table: 
 
 
 def pair_table(
-    model: Model, counts: Products, cases: Products, sums: Products, row: Totals, column: Totals
+    kind: TraitKind, counts: Products, cases: Products, sums: Products, row: Totals, column: Totals
 ) -> PairTable:
     """Build the table from integer products: 2x2 of each kind, or 3x3 with the missing plane."""
 
@@ -90,8 +88,8 @@ def pair_table(
         map(
             Cell,
             groups(floats(counts), row.counts, column.counts),
-            groups(floats(cases), row.cases, column.cases) if model.has_cases else unused,
-            groups(sums, row.sums, column.sums) if model.has_sums else unused,
+            groups(floats(cases), row.cases, column.cases) if kind.has_cases else unused,
+            groups(sums, row.sums, column.sums) if kind.has_sums else unused,
         )
     )
     squares = row.present_squares
@@ -102,10 +100,6 @@ def pair_table(
 
 def rough_inverse(group: Cell) -> Value:
     return np.reciprocal(group.n + TINY)
-
-
-def occupied_cells(table: PairTable) -> Value:
-    return total(np.minimum(cell.n, 1) for cell in table.cells)
 
 
 def total(values: Iterable[Value]) -> Value:

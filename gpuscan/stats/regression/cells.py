@@ -11,13 +11,13 @@ import numpy as np
 from gpuscan.runtime.arrays import Floats
 from gpuscan.runtime.jit import lean_jit
 from gpuscan.stats.association import residual_squares
-from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS
+from gpuscan.stats.tables import ADDITIVE_TERMS, GENOTYPES, PAIR_CELLS
 
 STATISTIC, ROBUST_STATISTIC, DF, RESIDUAL_DF, BETA, SE, SEPARATED = range(7)
 """The columns of a row of results. A linear statistic is explained / residual sum of squares."""
 N_RESULTS = 7
 
-ADDITIVE_TERMS, PRODUCT_TERMS = 5, 4
+PRODUCT_TERMS = 4
 _A, _B = np.divmod(np.arange(PAIR_CELLS), GENOTYPES)
 _MAIN = [_A >= 0, _A == 1, _A == 2, _B == 1, _B == 2]
 DESIGNS = np.concatenate(

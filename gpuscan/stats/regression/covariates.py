@@ -4,13 +4,10 @@
 redundant columns do no harm.
 """
 
-from __future__ import annotations
-
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from gpuscan.runtime.arrays import Floats
+from gpuscan.runtime.arrays import Floats, Mask
 from gpuscan.runtime.errors import InputError
 
 # A column adds nothing if less than this share of its length is left by those before it.
@@ -23,7 +20,7 @@ _MAX_HALVINGS = 30
 _CONVERGED = 1e-11
 
 
-def orthonormal_basis(covariates: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+def orthonormal_basis(covariates: Floats) -> tuple[Floats, Mask]:
     """Orthonormal rows that span the intercept and the covariates, and which covariates added a row."""
     n, c = covariates.shape
     basis = np.empty((c + 1, n))

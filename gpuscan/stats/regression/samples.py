@@ -5,17 +5,18 @@ An observation is one sample or, without covariates, a whole cell.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuscan.runtime.arrays import Floats, Integers
 from gpuscan.runtime.jit import lean_jit
+from gpuscan.stats.additive_fit import free_cells
 from gpuscan.stats.calls import Calls
 from gpuscan.stats.cell_sums import SIZE, SUM, lanes_jit
-from gpuscan.stats.interaction import free_cells
 from gpuscan.stats.regression.cells import (
-    ADDITIVE_TERMS,
     BETA,
+    DESIGNS,
     DF,
     PRODUCT_TERMS,
     SE,
@@ -24,9 +25,10 @@ from gpuscan.stats.regression.cells import (
     cell_effect,
     interaction_df,
     linear_refit,
+    scratch_for,
     solve,
 )
-from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS
+from gpuscan.stats.tables import ADDITIVE_TERMS, GENOTYPES, PAIR_CELLS
 
 CASES, CONTROLS, START, LOG_ODDS, NEWTON_STEP, WEIGHT = range(-6, 0)
 """The last rows of a logistic fit. Before them come the covariates, ones, and the working response."""
@@ -40,6 +42,25 @@ _MAX_LOG_ODDS = 100.0
 _TEST_TOLERANCE = 2e-3
 _SE_TOLERANCE = 2e-6
 _ROUNDING = 1e-9
+
+
+class Scratch(NamedTuple):
+    """One thread's room for refits with c covariates."""
+
+    rows: Floats
+    starts: Integers
+    classes: Floats
+    """Each cell's cases, its controls, and a 1 if it is in the fit."""
+    moments: Floats
+    work: Floats
+    designs: Floats
+
+    @classmethod
+    def of(cls, c: int, observations: int) -> "Scratch":
+        rows, moments = np.ones((c + 2 + LOGISTIC_ROWS, observations)), np.zeros((PAIR_CELLS, c + 2, c + 2))
+        return cls(
+            rows, np.arange(PAIR_CELLS + 2), np.empty((3, PAIR_CELLS)), moments, scratch_for(c), DESIGNS
+        )
 
 
 @lean_jit
@@ -190,15 +211,8 @@ def _restart(rows: Floats, starts: Integers, classes: Floats) -> None:
 
 
 @lean_jit
-def _product_term(
-    rows: Floats,
-    starts: Integers,
-    designs: Floats,
-    classes: Floats,
-    moments: Floats,
-    work: Floats,
-    result: Floats,
-) -> None:
+def _product_term(scratch: Scratch, result: Floats) -> None:
+    rows, starts, classes, moments, work, designs = scratch
     _restart(rows, starts, classes)
     beta = _newton(rows, starts, classes[2], designs[PAIR_CELLS:], _SE_TOLERANCE, moments, work)
     product = moments.shape[1] - 2 + PRODUCT_TERMS - 1
@@ -209,16 +223,9 @@ def _product_term(
 
 
 @lean_jit
-def _genotypic_test(
-    rows: Floats,
-    starts: Integers,
-    designs: Floats,
-    classes: Floats,
-    moments: Floats,
-    work: Floats,
-    result: Floats,
-) -> None:
+def _genotypic_test(scratch: Scratch, result: Floats) -> None:
     """The likelihood ratio. A cell that a model fits exactly, at infinite log odds, adds no deviance."""
+    rows, starts, classes, moments, work, designs = scratch
     _restart(rows, starts, classes)
     cases, controls, included = classes[0], classes[1], classes[2]
     _linearise(rows, starts, included, moments)
@@ -240,22 +247,14 @@ def _genotypic_test(
 
 
 @lean_jit
-def logistic_from_sums(
-    sums: Floats,
-    starts: Integers,
-    rows: Floats,
-    designs: Floats,
-    classes: Floats,
-    moments: Floats,
-    work: Floats,
-    results: Floats,
-) -> None:
-    """Fit the product term of each pair's cells. `rows` comes with its ones and its start."""
+def logistic_from_sums(sums: Floats, scratch: Scratch, results: Floats) -> None:
+    """Fit the product term of each pair's cells. The rows come with their start."""
+    rows = scratch.rows
     for pair in range(len(sums)):
         for cell in range(PAIR_CELLS):
             rows[CASES, cell] = sums[pair, cell, SUM]
             rows[CONTROLS, cell] = sums[pair, cell, SIZE] - sums[pair, cell, SUM]
-        _product_term(rows, starts, designs, classes, moments, work, results[pair])
+        _product_term(scratch, results[pair])
 
 
 @lean_jit
@@ -265,20 +264,16 @@ def refit_samples(
     columns: Integers,
     source: Floats,
     order: Integers,
-    starts: Integers,
-    rows: Floats,
-    designs: Floats,
-    classes: Floats,
-    moments: Floats,
-    work: Floats,
+    scratch: Scratch,
     results: Floats,
 ) -> None:
     """Refit pairs with covariates. The fit is logistic if `source` goes on past the response."""
+    rows, starts, classes, moments, work, designs = scratch
     for pair in range(len(pairs)):
         _sort_by_cell(calls[pairs[pair, 0]], calls[pairs[pair, 1]], columns, source, order, starts, rows)
         if len(source) > moments.shape[1]:
-            _genotypic_test(rows, starts, designs, classes, moments, work, results[pair])
-            _product_term(rows, starts, designs, classes, moments, work, results[pair])
+            _genotypic_test(scratch, results[pair])
+            _product_term(scratch, results[pair])
         else:
             for cell in range(PAIR_CELLS):
                 _weighted_products(rows, starts[cell], starts[cell + 1], moments[cell])

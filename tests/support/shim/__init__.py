@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from gpuscan.backends.cuda.source import kernel_folder, variant_source
-from gpuscan.io.outputs.atomic import atomic_paths
+from gpuscan.io.outputs.files import atomic_paths
 from gpuscan.runtime.cache import cache_dir
 
 HEADER = Path(__file__).with_name("shim.h")

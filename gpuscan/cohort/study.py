@@ -1,0 +1,95 @@
+"""Choose the samples, prepare the trait, then filter the SNPs on those samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuscan.cohort.cohort import Cohort
+from gpuscan.cohort.column_choice import read_columns
+from gpuscan.cohort.covariates import (
+    Environment,
+    decode_covariate,
+    decode_environment,
+    environment_levels,
+    fit_covariates,
+)
+from gpuscan.cohort.matching import listed_samples
+from gpuscan.cohort.selection import Selection
+from gpuscan.cohort.trait import Trait, decode_trait, prepare_trait
+from gpuscan.cohort.variants import find_variants, select_variants
+from gpuscan.io.genotypes.sources import open_genotypes
+from gpuscan.options.shared import EnvironmentOptions, InputOptions
+from gpuscan.runtime.log import log
+from gpuscan.stats.null_models import NullModel
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A cohort, its trait, and what explains that trait before any pair is tested."""
+
+    cohort: Cohort
+    trait: Trait
+    null_model: NullModel
+    covariate_names: tuple[str, ...]
+    """Of the null model's covariates, which are of full rank beside an intercept."""
+    counts: dict[str, int]
+    """Samples and SNPs read, dropped for each reason, and left."""
+    environment: Environment | None = None
+
+
+def load_study(
+    genotypes: Any,
+    options: InputOptions,
+    *,
+    threads: int = 1,
+    categorical: bool = False,
+    default_transform: str = "rint",
+    snps: Sequence[str] | None = None,
+) -> Study:
+    """Apply `options` to anything that `open_genotypes` takes.
+
+    `categorical` allows a trait of more than two classes. `default_transform` applies to a
+    quantitative trait if the options name none. With `snps`, no other SNP's calls are looked at.
+    """
+    env, env_bins = (
+        (options.env, options.env_bins) if isinstance(options, EnvironmentOptions) else (None, None)
+    )
+    source = open_genotypes(genotypes, threads=threads)
+    log.info("Read %d samples and %d SNPs.", source.n_samples, source.n_variants)
+    columns = read_columns(source, options, env)
+    raw_trait = decode_trait(columns.trait, options, classes_allowed=categorical)
+    raw_covariates = [decode_covariate(column, options.missing_code) for column in columns.covariates]
+    exposure = decode_environment(columns.environment, options.missing_code) if columns.environment else None
+    del columns  # Their text can take more memory than the genotypes' counts.
+
+    samples = Selection("samples", source.n_samples, source.sample_source)
+    if options.keep is not None:
+        samples.drop("keep", "not in --keep", ~listed_samples(options.keep, source))
+    if options.remove is not None:
+        samples.drop("remove", "in --remove", listed_samples(options.remove, source))
+    samples.drop("no_trait", "without a trait value", np.isnan(raw_trait.values))
+    for covariate in raw_covariates:
+        samples.drop("no_covariate", f"without the covariate {covariate.name}", np.isnan(covariate.values))
+    if exposure:
+        samples.drop("no_environment", f"without a value of {exposure.name}", np.isnan(exposure.values))
+    samples.require_two()
+    trait = prepare_trait(raw_trait, samples.index, options, default_transform)
+    trait, null_model, covariate_names = fit_covariates(trait, raw_covariates, samples)
+    sample_index = samples.finish()
+    environment = environment_levels(exposure, sample_index, env_bins) if exposure else None
+
+    # Association itself distorts Hardy-Weinberg proportions in cases, but not in half of a median split.
+    has_controls = trait.binary and options.transform != "median"
+    hwe_samples = sample_index[~trait.is_case] if has_controls else sample_index
+    variants = Selection("SNPs", source.n_variants, source.variant_source)
+    if snps is not None:
+        variants.index = np.flatnonzero(source.variants["SNP"].isin(snps))
+    genotype_counts = select_variants(variants, source, sample_index, hwe_samples, options, threads)
+    if snps is None:
+        variants.require_two()
+    else:
+        find_variants(snps, source, variants.index)
+    cohort = Cohort(source, sample_index, variants.finish(), genotype_counts)
+    return Study(cohort, trait, null_model, covariate_names, samples.counts | variants.counts, environment)

@@ -1,0 +1,164 @@
+"""The steps of a verb that searches: plan, run, finish. A shard and a dry run stop short of the last."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from gpuscan.engine.cluster.placement import Placement
+from gpuscan.engine.job import WHOLE, Series, Share, TaskResult
+from gpuscan.engine.reducers import stream_files
+from gpuscan.engine.runner import Runner, describe_searches
+from gpuscan.engine.store.checkpoint import Checkpoint
+from gpuscan.engine.store.fingerprint import Fingerprint, digest_of, file_stamps
+from gpuscan.engine.store.saved import SavedFile, SavedJob
+from gpuscan.io.outputs.files import OutputSet
+from gpuscan.io.outputs.provenance import require_own_record
+from gpuscan.methods.frame.call import changed_settings, describe_call, settings_of
+from gpuscan.methods.frame.format1 import Format1Fingerprint, format1_settings
+from gpuscan.methods.frame.run import Run
+from gpuscan.options.declaration import StrPath
+from gpuscan.options.shared import CHECKPOINT_SECONDS, SearchOptions
+from gpuscan.runtime.errors import GpuscanError, InputError
+from gpuscan.runtime.log import log
+from gpuscan.runtime.resources import format_bytes, memory_cap, used_memory
+from gpuscan.runtime.version import __version__
+
+Asked = TypeVar("Asked", bound=SearchOptions)
+
+
+class SearchRun(Run):
+    """A run with somewhere to run jobs, and a checkpoint."""
+
+    def __init__(self, analysis: "Analysis[Any]", stack: ExitStack, shards: Sequence[SavedFile] = ()) -> None:
+        options: SearchOptions = analysis.options
+        paths = [shard.path for shard in shards]
+        super().__init__(options, options.out, analysis.suffixes(), stack, paths)
+        self._merged = (
+            {key: shards[0].header[key] for key in ("backend", "device")} | {"shards": paths}
+            if shards
+            else {}
+        )
+        if self.outputs and not (options.parallel or options.dry_run):
+            require_own_record(self.outputs.paths["json"], options.command)
+        cap = options.memory_bytes()
+        stack.enter_context(memory_cap(cap))
+        self.stamps = file_stamps(self.genotype_files)
+
+        # The backend first: a missing GPU should not be found out after reading a large cohort.
+        with self.stopwatch.stage("backend"):
+            self.placement = Placement(options, self.threads, stack)
+        executor = self.placement.executor
+        log.info("Backend: %s on %s; CPU threads: %d.", executor.backend_name, executor.device, self.threads)
+
+        self.load(categorical=analysis.takes_classes, default_transform=analysis.default_transform)
+        if cap is not None and used_memory() >= cap:
+            raise InputError(
+                f"--memory {options.memory} is too little: this process already uses "
+                f"{format_bytes(used_memory())} with the samples and SNPs loaded. Allow more."
+            )
+        self.placement.admit(self.study.cohort, self.stamps)
+
+        self.settings = settings_of(options, executor.backend_name)
+        self.fingerprint = Fingerprint(self.study, self.stamps)
+        self.format1_fingerprint: Fingerprint = Format1Fingerprint(self.study, self.stamps, options.seed)
+        self.stem = ""
+        """Starts the names of the files that the run keeps until it succeeds."""
+        self.runner = Runner(
+            self.placement.choose_executor, options.block_size, options.progress, self.stopwatch
+        )
+        if options.out is not None and not options.dry_run:
+            self._keep_work(options, os.fspath(options.out), stack)
+
+    def machine(self) -> dict[str, Any]:
+        return self._merged or {
+            "backend": self.placement.executor.backend_name,
+            "device": self.placement.executor.device,
+        }
+
+    def _keep_work(self, options: SearchOptions, out: str, stack: ExitStack) -> None:
+        # Named by the options, so that a mistyped command leaves the checkpoint of the right one alone.
+        call = options.command, self.settings["backend"], changed_settings(self.settings), options.parallel
+        digest, fingerprint = format1_settings(self.settings, options.parallel), self.format1_fingerprint
+        if not os.path.exists(f"{out}.{digest[:8]}.checkpoint"):
+            digest, fingerprint = digest_of(call), self.fingerprint
+        self.stem = f"{out}.{digest[:8]}"
+        path, seconds = Path(f"{self.stem}.checkpoint"), options.checkpoint or CHECKPOINT_SECONDS
+
+        def remove_streams(needed: bool) -> None:
+            for file in () if needed else stream_files(self.stem):
+                file.unlink(missing_ok=True)
+
+        stack.callback(lambda: remove_streams(path.exists()))
+        if options.checkpoint != 0:
+            self.runner.checkpoint = checkpoint = stack.enter_context(
+                Checkpoint(path, digest, fingerprint, seconds)
+            )
+            remove_streams(checkpoint.exists)
+
+
+class Analysis(ABC, Generic[Asked]):
+    """A verb that searches. Making it refuses whatever can be refused before the study is read."""
+
+    takes_classes = False
+    default_transform = "rint"
+
+    def __init__(self, options: Asked) -> None:
+        self.options = options
+
+    @abstractmethod
+    def suffixes(self) -> Iterable[str]:
+        """Of its files, beside the log and the record."""
+
+    @abstractmethod
+    def plan(self, run: SearchRun) -> list[Series]:
+        """The main searches: the same for the same inputs and options, and none needs another's result."""
+
+    @abstractmethod
+    def finish(self, run: SearchRun, results: list[list[TaskResult]]) -> Any:
+        """From the searches' results to the verb's, and its files. It may run further jobs."""
+
+
+def execute(analysis: Analysis[Any]) -> Any:
+    """Return the verb's result, or None after a dry run or one share."""
+    options: SearchOptions = analysis.options
+    with ExitStack() as stack:
+        run = SearchRun(analysis, stack)
+        searches = analysis.plan(run)
+        if options.dry_run:
+            describe_searches(run.runner, searches, options.parallel or WHOLE)
+            log.info("This was a dry run: nothing was searched or written.")
+        elif options.parallel and options.out:
+            _run_share(run, options, searches, options.parallel, options.out)
+        else:
+            results = [[state.result() for state in run.runner.run_series(jobs)] for jobs in searches]
+            return analysis.finish(run, results)
+    return None
+
+
+def _run_share(
+    run: SearchRun, options: SearchOptions, searches: list[Series], share: Share, out: StrPath
+) -> None:
+    suffix = "{}-of-{}.shard".format(*share)
+    path = OutputSet(out, [suffix], inputs=run.files_read).paths[suffix]
+    saved = [
+        SavedJob.of(run.fingerprint.of_job(job), state, [reducer.dump() for reducer in state.reducers])
+        for jobs in searches
+        for job, state in zip(jobs, run.runner.run_series(jobs, share), strict=True)
+    ]
+    header = run.settings | {
+        "version": __version__,
+        "share": share,
+        "device": run.placement.executor.device,
+        "cohort": run.fingerprint.of_data(),
+        "call": describe_call(options, run.study.cohort.n_samples),
+    }
+    try:
+        SavedFile(path, "shard", run.fingerprint.format_version, header, saved).write()
+    except OSError as error:
+        raise GpuscanError(
+            f"Could not write {path}: {error.strerror}. Make room and run this share again."
+        ) from error
+    log.info("Share %d of %d is in %s. `gpuscan merge` adds up the shares.", *share, path)

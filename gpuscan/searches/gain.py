@@ -1,0 +1,101 @@
+"""IGENT's searches: what each order looks for, where steps start, and interaction with an environment."""
+
+import math
+from math import comb
+from typing import cast
+
+import numpy as np
+import pandas as pd
+
+from gpuscan.cohort.study import Study
+from gpuscan.io.tables.pair_list import ID_COLUMNS
+from gpuscan.options.verbs import DEFAULT_STEP_P, IgentOptions
+from gpuscan.runtime.arrays import Rows
+from gpuscan.runtime.errors import InputError
+from gpuscan.searches.combination_plan import make_objective
+from gpuscan.searches.combination_spec import CombinationSpec
+from gpuscan.searches.combinations import core_seconds
+from gpuscan.searches.scope import look_up_pairs
+from gpuscan.stats import environment
+from gpuscan.stats.cell_sums import SIZE
+from gpuscan.stats.combinations import (
+    ADJUSTED_GAIN,
+    FIRST,
+    GAIN,
+    QMDR,
+    SECOND,
+    Members,
+    null_deviances,
+    table_of,
+)
+from gpuscan.stats.null_models import LogisticModel
+from gpuscan.stats.tables import PAIR_CELLS
+from gpuscan.stats.tails import chi2_log10p, ratio_log10p
+
+
+class GainSpecs:
+    """Makes the spec for each number of SNPs."""
+
+    def __init__(self, study: Study, options: IgentOptions) -> None:
+        self._cohort, self._options, trait = study.cohort, options, study.trait
+        classes = trait.classes
+        shares = np.bincount(classes) / len(classes)
+        if len(shares) < 2:
+            raise InputError(f"No value of {trait.name} lies above its median. Code the classes yourself.")
+        # A trait of more than two classes has been refused covariates.
+        expected = LogisticModel.of_cases(trait.is_case, study.null_model.covariates).scan_values.expected
+        kind, risk = (GAIN, np.zeros(len(classes))) if expected is None else (ADJUSTED_GAIN, expected)
+        self._plain = make_objective(study, kind, classes, np.stack([1 - risk, risk]), options.min_n)
+        self._corrected = self._plain._replace(null_deviance=null_deviances(shares[shares > 0], len(classes)))
+        self._floor = -math.log10(options.step_p or DEFAULT_STEP_P) if options.stepwise else -math.inf
+
+    def of_size(self, size: int) -> CombinationSpec:
+        tail = self._options.tail or ("corrected" if self._plain.most_df(size) >= PAIR_CELLS else "gamma")
+        objective = self._corrected if tail == "corrected" else self._plain
+        return CombinationSpec(self._cohort, objective, size, self._options.top, self._floor)
+
+    def starting_rows(self, start: pd.DataFrame) -> Rows:
+        """The pairs of a scan's list that a step may extend."""
+        cohort, spec = self._cohort, self.of_size(2)
+        listed = look_up_pairs(cohort.describe(np.arange(cohort.n_variants)), start, "--start")
+        cohort.find(start[ID_COLUMNS].to_numpy()[listed < 0])  # says why an absent SNP is not there
+        pairs = np.unique(np.sort(listed, axis=1), axis=0).astype(np.int32)
+        rows = np.empty(len(pairs), spec.row_type)
+        rows["snps"], rows["score"] = pairs, spec.scores(pairs)[:, 0]
+        usable = (pairs[:, 0] != pairs[:, 1]) & ~np.isnan(rows["score"])
+        return cast(Rows, spec.reducers()[0].add(rows[usable]).result())
+
+    def refuse_long_steps(self, largest: int) -> None:
+        n_snps, top, limit = self._cohort.n_variants, self._options.top, self._options.max_core_hours
+        counts = {size: min(top, comb(n_snps, size - 1)) * n_snps for size in range(2, largest + 1)}
+        hours = sum(count * core_seconds(self.of_size(size)) for size, count in counts.items()) / 3600
+        if hours > limit:
+            raise InputError(
+                f"The steps could test {sum(counts.values()):,} combinations, which would take a CPU core "
+                f"about {hours:,.1f} hours, and --max-core-hours is {limit:g}. Lower --top or --max-order, "
+                "or raise that limit."
+            )
+
+
+def environment_interaction(study: Study, spec: CombinationSpec, snps: Members) -> tuple[float, int, float]:
+    """The statistic, df and -log10 p of the SNPs' cells, as one factor, with the environment."""
+    objective, trait = spec.objective, study.trait
+    quantitative = not (trait.binary or trait.categorical)
+    if quantitative:
+        centred = study.null_model.residuals - np.median(study.null_model.residuals)
+        objective = objective._replace(kind=QMDR, weights=np.stack([centred, centred**2]))
+    flat = table_of(spec.cohort.allele_counts(snps), objective)
+    table = np.ascontiguousarray(flat.reshape(*flat.shape[:2], objective.n_levels, -1).swapaxes(2, 3))
+    whole = table.sum(axis=0)
+    df = environment.cells_beyond_additive(whole[SIZE])
+    residual_df = whole[SIZE].sum() - np.count_nonzero(whole[SIZE])
+    if df == 0 or (quantitative and residual_df == 0):
+        return math.nan, df, math.nan
+    if quantitative:
+        ratio = environment.beyond_additive(whole[SIZE], whole[FIRST], whole[SECOND].sum())
+        return ratio * residual_df / df, df, ratio_log10p(*np.array([[ratio], [df], [residual_df]]))[0]
+    observed = np.ascontiguousarray(table[:, SIZE])
+    start = whole[FIRST:] if objective.kind == ADJUSTED_GAIN else np.ones_like(observed)
+    statistic = environment.likelihood_ratio(observed, start)
+    df *= int(observed.any(axis=(1, 2)).sum()) - 1
+    return statistic, df, chi2_log10p(*np.array([[statistic], [df]]))[0]

@@ -1,0 +1,63 @@
+"""Bounds for combinations of any order, whose tables are too large to hold: terms of a cell, then a bound.
+
+Weights are rounded to integers. Backends trace these functions, and sum each term over the cells.
+docs/mdr.md derives them.
+"""
+
+import numpy as np
+
+from gpuscan.stats.bounds.table import TINY, Value
+from gpuscan.stats.bounds.terms import deviance_error
+
+_RELATIVE = 1 + 1e-4
+
+
+def t_squared_terms(size: Value, cell_sum: Value, n: Value, whole_sum: Value, doubt: Value) -> list[Value]:
+    """The samples of a cell that is surely high, of one that is surely low, and the most excess."""
+    mean = whole_sum / np.maximum(n, 1)
+    # Rounding moves a cell's mean and the overall one by half a unit each.
+    excess, slack = cell_sum - size * mean, size * (1.01 + 1e-6 * np.maximum(mean, 0 - mean))
+    return [(excess >= slack) * size, (0 - slack >= excess) * size, np.maximum(excess + slack, 0)]
+
+
+def t_squared_bound(
+    n: Value, whole_sum: Value, squares: Value, error: Value, high: Value, low: Value, excess: Value
+) -> Value:
+    """`squares` is at most the trait's sum of squares."""
+    n = np.maximum(n, 1)
+    distance = np.maximum(whole_sum / n, 0 - whole_sum / n) + 1
+    # The doubtful cells may go either way, and n_high x n_low is least at one of the two ends.
+    product = np.maximum(np.minimum(high * (n - high), low * (n - low)), np.maximum(n - 1, 1))
+    between = excess * (excess / product) * n * _RELATIVE
+    residual = squares - n * distance * distance * _RELATIVE - between
+    return np.maximum(n - 2, 0) * between / np.maximum(residual, TINY)
+
+
+def accuracy_terms(
+    cases: Value, controls: Value, all_cases: Value, all_controls: Value, doubt: Value
+) -> list[Value]:
+    """What a cell adds to sensitivity and specificity. An excess of `doubt` fixes its label."""
+    gain = cases * (1 / np.maximum(all_cases, 1)) - controls * (1 / np.maximum(all_controls, 1))
+    return [
+        (cases - controls >= doubt) * np.minimum(gain, 0) + (doubt >= controls - cases) * np.maximum(gain, 0)
+    ]
+
+
+def accuracy_bound(all_cases: Value, all_controls: Value, squares: Value, error: Value, gain: Value) -> Value:
+    """`error` is at least the sum of the weights' rounding errors."""
+    return 0.50001 + 0.5 * gain + error / np.maximum(np.minimum(all_cases, all_controls), 1)
+
+
+def deviance_terms(seen: Value, expected: Value) -> list[Value]:
+    """ln x <= (x - 1)(x + 5) / (4x + 2), which is off by 1% at x = 2 and costs a third of a logarithm."""
+    expected = expected + 1e-12
+    return [seen * (seen - expected) * (seen + 5 * expected) / (expected * (4 * seen + 2 * expected))]
+
+
+def deviance_bound(n: Value, half: Value) -> Value:
+    return 2 * _RELATIVE * half + deviance_error(n)
+
+
+def sparse_inflation(null_mean: Value, df: Value) -> Value:
+    """At most what G is divided by, to correct for sparse cells."""
+    return np.maximum(null_mean / np.maximum(df, 1) / _RELATIVE, 1)
