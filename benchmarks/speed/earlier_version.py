@@ -144,9 +144,10 @@ def main() -> None:
     parser.add_argument("--only", choices=("files", "times"))
     parser.add_argument("--repeats", type=int, default=4)
     args = parser.parse_args()
+    # pip compiles what it installs, so the checkout may keep its bytecode too.
     versions = [
         {"PYTHONPATH": args.path, "PYTHONSAFEPATH": "1"},
-        {"PYTHONPATH": str(Path(gpuscan.__file__).parents[1])},
+        {"PYTHONPATH": str(Path(gpuscan.__file__).parents[1]), "PYTHONDONTWRITEBYTECODE": ""},
     ]
     with tempfile.TemporaryDirectory() as folder:
         differences = {} if args.only == "times" else compare_files(args.bfile, versions, Path(folder))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,16 +10,17 @@ from numpy.typing import NDArray
 
 from gpuscan.cohort.chromosomes import UNPLACED
 from gpuscan.cohort.cohort import Cohort
+from gpuscan.followup.flags import FLAGS, flags_text
 from gpuscan.followup.snps import marginal_tests
 from gpuscan.runtime.arrays import Floats, Integers, Positions, Rows, distinct
 from gpuscan.runtime.threads import thread_map
 from gpuscan.searches.pairs import pairs_of
 from gpuscan.stats.cell_sums import SIZE, high_cells
 from gpuscan.stats.clumping import r_squared
-from gpuscan.stats.marginal import TINY_CELL, bonferroni_log10p, frequencies
+from gpuscan.stats.marginal import bonferroni_log10p, frequencies
 from gpuscan.stats.null_models import NullModel
 from gpuscan.stats.regression.refit import NOTES, REFIT_DTYPE
-from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS
+from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, TINY_CELL
 
 CLOSE_BP = 1_000_000
 CORRELATED_R2 = 0.1
@@ -29,31 +30,6 @@ FIT_DTYPE = np.dtype([*REFIT_DTYPE.descr, ("R2", "f8"), ("PATTERN", "i2")])
 _BATCH_CALLS = 2**22
 _ROW_PATTERNS = ["".join(cells) for cells in product(".LH", repeat=GENOTYPES)]
 _COPIES = np.divmod(np.arange(PAIR_CELLS), GENOTYPES)
-
-
-class Flag(NamedTuple):
-    name: str
-    meaning: str
-    caution: str
-    """Ends a sentence about the pairs that have it. Flags of one cause have the same."""
-    of_one_pair: bool = True
-    """Whether it holds however many SNPs were tested."""
-
-
-_TAGGING = "the SNPs are close or correlated, so together they may tag one untyped variant"
-_MAIN_EFFECT = "a SNP has a strong effect of its own, which can pass for an interaction"
-FLAGS = (
-    Flag("close", "The SNPs are near each other, and may together tag one untyped variant", _TAGGING),
-    Flag("correlated", "The SNPs are in linkage disequilibrium", _TAGGING),
-    Flag("tiny_cell", "A cell holds only a few samples", f"a cell has fewer than {TINY_CELL} samples"),
-    *(Flag(f"mean{snp}", f"SNP {snp} has a strong effect of its own", _MAIN_EFFECT, False) for snp in "12"),
-    *(Flag(f"variance{snp}", f"SNP {snp} changes the trait's variance", _MAIN_EFFECT, False) for snp in "12"),
-)
-
-
-def flags_text(bits: int) -> str:
-    """From a bit for each of `FLAGS`."""
-    return ",".join(flag.name for bit, flag in enumerate(FLAGS) if bits >> bit & 1) or "."
 
 
 def plain_rows(cohort: Cohort, hits: Rows) -> pd.DataFrame:

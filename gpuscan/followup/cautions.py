@@ -10,7 +10,7 @@ import pandas as pd
 from gpuscan.cohort.chromosomes import UNPLACED
 from gpuscan.cohort.cohort import Cohort
 from gpuscan.cohort.study import Study
-from gpuscan.followup.annotate import FLAGS
+from gpuscan.followup.flags import FLAGS
 from gpuscan.followup.overview import TOP_PAIRS
 from gpuscan.followup.snps import marginal_tests
 from gpuscan.options.verbs import ScanOptions

@@ -11,11 +11,10 @@ from gpuscan.cohort.cohort import Cohort
 from gpuscan.followup.loci import MAX_CLUMPED
 from gpuscan.runtime.arrays import Floats, Positions, distinct
 from gpuscan.stats.cell_sums import CellSummer
-from gpuscan.stats.marginal import TINY_CELL
 from gpuscan.stats.null_models import NullModel
 from gpuscan.stats.pair_tests import INTERACTION
 from gpuscan.stats.pair_tests.base import PairTest
-from gpuscan.stats.tables import GENOTYPES
+from gpuscan.stats.tables import GENOTYPES, TINY_CELL
 
 TOP_PAIRS = 12
 

@@ -15,7 +15,8 @@ from gpuscan.cohort.selection import Selection
 from gpuscan.cohort.study import Study
 from gpuscan.cohort.trait import rank_normalise
 from gpuscan.cohort.variants import count_genotypes
-from gpuscan.followup.annotate import FLAGS, annotated_rows, fit_pairs
+from gpuscan.followup.annotate import annotated_rows, fit_pairs
+from gpuscan.followup.flags import FLAGS
 from gpuscan.followup.overview import cell_tables
 from gpuscan.followup.snps import marginal_tests
 from gpuscan.io.outputs.files import OutputSet
@@ -30,9 +31,9 @@ from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.log import log
 from gpuscan.searches.blocks import bind_counter
 from gpuscan.searches.pairs import PairSpec, score_pairs
-from gpuscan.stats.marginal import TINY_CELL
 from gpuscan.stats.null_models import NullModel
 from gpuscan.stats.pair_tests import PAIR_TESTS
+from gpuscan.stats.tables import TINY_CELL
 
 BINARY, RAW, RANK_NORMAL = "binary", "raw", "rank-normal"
 

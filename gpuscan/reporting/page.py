@@ -12,7 +12,7 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup
 
-from gpuscan.followup.annotate import FLAGS
+from gpuscan.followup.flags import FLAGS
 from gpuscan.reporting.figures import draw_figures, is_rank_normal
 from gpuscan.reporting.hit_map import unconfirmed
 from gpuscan.reporting.svg import shortened, writable

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gpuscan.reporting.cells import genotype_names
-from gpuscan.stats.marginal import TINY_CELL
-from gpuscan.stats.tables import GENOTYPES
+from gpuscan.stats.tables import GENOTYPES, TINY_CELL
 
 SHOWN_PAIRS = 5
 _SNPS = ["CHR1", "SNP1", "CHR2", "SNP2"]

@@ -11,12 +11,10 @@ from gpuscan.stats.calls import HET, HOM_A1, HOM_A2, Calls
 from gpuscan.stats.cell_sums import SIZE, SQUARES, SUM, CellSummer, add_rows
 from gpuscan.stats.pair_tests import JOINT
 from gpuscan.stats.pair_tests.scoring import score_tables
-from gpuscan.stats.tables import GENOTYPES, ScanValues, Tables
+from gpuscan.stats.tables import GENOTYPES, TINY_CELL, ScanValues, Tables
 from gpuscan.stats.tails import chi2_log10p, ratio_log10p
 
 FAMILY_WISE_ALPHA = 0.05
-TINY_CELL = 5
-"""Fewer samples than this are too few to rest a result on, or to publish the mean of."""
 
 _LEAST_KURTOSIS = 3.0
 # Outcomes that are equally likely in exact arithmetic must count as such despite rounding.

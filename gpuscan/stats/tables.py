@@ -12,6 +12,8 @@ GENOTYPES = 3
 PAIR_CELLS = GENOTYPES**2
 ADDITIVE_TERMS = 2 * GENOTYPES - 1
 """Of the model with a factor for each SNP."""
+TINY_CELL = 5
+"""Fewer samples than this are too few to rest a result on, or to publish the mean of."""
 
 
 class TraitKind(IntEnum):
