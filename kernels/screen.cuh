@@ -4,7 +4,7 @@
 
 using Limits = float[N_LIMITS];
 
-// See screen_totals in gpuscan/backends/records.py.
+// See screen_totals in gpuscan/backends/planes.py.
 struct alignas(16) Totals {
     float counts[4], cases[4];
     int sums[4];

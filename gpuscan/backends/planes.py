@@ -209,10 +209,8 @@ def screen_totals(rounded: Integers, squares: Floats) -> Bits:
     integers = floats.view(np.int32)
     for snp in range(len(rounded)):
         for code in range(4):
-            floats[snp, code], floats[snp, 4 + code] = (
-                rounded[snp, COUNT, code],
-                rounded[snp, CASE_COUNT, code],
-            )
+            floats[snp, code] = rounded[snp, COUNT, code]
+            floats[snp, 4 + code] = rounded[snp, CASE_COUNT, code]
             integers[snp, 8 + code] = rounded[snp, VALUE_SUM, code]
         floats[snp, 12], floats[snp, 13] = squares[snp, 0], squares[snp, 1]
     return floats.view(np.uint32)

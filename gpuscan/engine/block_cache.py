@@ -24,13 +24,11 @@ class BlockCache:
     def __init__(
         self, job: Job[Any], counter: Any, plan: Plan, budget: MemoryBudget, block_size: int
     ) -> None:
-        self._job, self._counter, self._plan, self._budget, self._block_size = (
-            job,
-            counter,
-            plan,
-            budget,
-            block_size,
-        )
+        self._job = job
+        self._counter = counter
+        self._plan = plan
+        self._budget = budget
+        self._block_size = block_size
         self._capacity = budget.capacity(block_size)
         self._lookahead = budget.threads - 1 if self._capacity >= 4 * budget.threads else 0
         self._loaders = threading.Semaphore(budget.loaders(block_size))

@@ -137,8 +137,9 @@ class TopK(Reducer):
         keys, place = sort_key(rows[self.column].astype(np.float64, copy=False)), self._places(rows)
         # Complex numbers sort by both parts in turn, and the stable sort is quick on what is in order.
         order = np.argsort(1j * place - keys, kind="stable")
-        order = order[(np.diff(place[order], prepend=np.inf) != 0) & (keys[order] >= self.floor)]
-        return replace(self, rows=raw[order[: self.limit]].view(dtype), pending=(), n_pending=0)
+        place, wanted = place[order], keys[order] >= self.floor
+        wanted[1:] &= place[1:] != place[:-1]
+        return replace(self, rows=raw[order[wanted][: self.limit]].view(dtype), pending=(), n_pending=0)
 
     def memory(self) -> int:
         return _COPIES_OF_ROWS * min(self.limit or 0, 2**20) * self.rows.itemsize
@@ -156,7 +157,7 @@ class TopK(Reducer):
             return np.asarray(parts[:, 0] * float(MAX_VARIANTS) + parts[:, -1], np.float64)
         order = np.lexsort(parts.T[::-1])
         places = np.zeros(len(rows))
-        places[order[1:]] = np.cumsum(np.diff(parts[order], axis=0).any(axis=1))
+        places[order[1:]] = np.cumsum((parts[order[1:]] != parts[order[:-1]]).any(axis=1))
         return places
 
 

@@ -49,10 +49,8 @@ def fit_pairs(cohort: Cohort, model: NullModel, pairs: Positions, threads: int) 
         sums = refitter.summer.of_pairs(calls, places)
         fits = np.empty(len(batch), FIT_DTYPE)
         fits[list(REFIT_DTYPE.names or ())] = refitter.fit(calls, places, sums)
-        fits["R2"], fits["PATTERN"] = (
-            _r_squared(sums[:, :, SIZE]),
-            _pattern(sums, model.scan_values.kind.has_cases),
-        )
+        fits["R2"] = _r_squared(sums[:, :, SIZE])
+        fits["PATTERN"] = _pattern(sums, model.scan_values.kind.has_cases)
         return fits
 
     batches = cohort.batches(pairs[firsts], calls=_BATCH_CALLS // (1 + model.covariates.shape[1]))

@@ -56,10 +56,8 @@ def _random_pairs(n_variants: int, scope: PairScope, seed: int) -> list[Position
     width = min(_SIDE**2 // height, _LONGEST_SIDE, len(many))
     batches, seen = [], np.empty(0, np.int64)
     for _ in range(_RECTANGLES):
-        rows, columns = (
-            random.choice(few, (height, 1), replace=False),
-            random.choice(many, width, replace=False),
-        )
+        rows = random.choice(few, (height, 1), replace=False)
+        columns = random.choice(many, width, replace=False)
         keys = (np.minimum(rows, columns) * n_variants + np.maximum(rows, columns))[rows != columns]
         keys.sort()
         keys = keys[(np.diff(keys, prepend=-1) > 0) & ~np.isin(keys, seen, kind="sort", assume_unique=True)]

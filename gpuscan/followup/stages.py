@@ -49,12 +49,10 @@ def follow_up(
     stopwatch: Stopwatch,
 ) -> FollowUp:
     """Refit and annotate what a scan of `n_pairs` found, clump it into loci, and measure the calibration."""
-    cohort, model, stage, threshold = (
-        study.cohort,
-        study.null_model,
-        stopwatch.stage,
-        bonferroni_log10p(n_pairs),
-    )
+    cohort = study.cohort
+    model = study.null_model
+    stage = stopwatch.stage
+    threshold = bonferroni_log10p(n_pairs)
     edges = pairwise(accumulate(map(len, found.values()), initial=0))
     span = {test: slice(*ends) for test, ends in zip(found, edges, strict=True)}
 

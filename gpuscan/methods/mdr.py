@@ -175,10 +175,8 @@ class Mdr(Analysis[MdrOptions]):
             log.info("P is NA: the empirical null %s. --permutations gives a P.", reason)
             p, source = math.nan, None
         else:
-            p, source = (
-                empirical_p(validations[best].test, orders, run.study.cohort.n_variants),
-                "empirical null",
-            )
+            p = empirical_p(validations[best].test, orders, run.study.cohort.n_variants)
+            source = "empirical null"
 
         entries: dict[str, Any] = {
             "score": response.score,

@@ -97,11 +97,8 @@ class Scan(Analysis[ScanOptions]):
 
     def finish(self, run: SearchRun, results: list[list[TaskResult]]) -> ScanResult:
         [best], permuted, all_pairs = results
-        options, n_pairs, found = (
-            self.options,
-            self._n_pairs,
-            dict(zip(PAIR_TESTS, best.outputs, strict=True)),
-        )
+        options, n_pairs = self.options, self._n_pairs
+        found = dict(zip(PAIR_TESTS, best.outputs, strict=True))
         tested, interactions = len(found[JOINT]), len(found[INTERACTION])
         if not options.given("top", "max_p") and interactions < n_pairs:
             log.warning(

@@ -17,6 +17,8 @@ _CGROUP_FILES = {
     "": ("memory.max", "memory.current", ""),
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 }
+_NO_LIMIT = 2**62
+"""Version 1 of cgroups writes a number above this where version 2 writes "max"."""
 
 _cap: ContextVar[int | None] = ContextVar("memory_cap", default=None)
 _others: ContextVar[Callable[[], int]] = ContextVar("memory_of_workers", default=int)
@@ -80,6 +82,8 @@ def _cgroup_headrooms() -> Iterator[int]:
             folder = CGROUP_MOUNT / controller / level
             try:
                 limit = int((folder / limit_file).read_text())
+                if limit >= _NO_LIMIT:
+                    continue
                 use = int((folder / use_file).read_text())
                 entries = dict(entry.split() for entry in (folder / "memory.stat").read_text().splitlines())
             except (OSError, ValueError):  # Hidden from this process, or the limit is "max".

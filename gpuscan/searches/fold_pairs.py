@@ -124,10 +124,8 @@ class FoldPairJob(CombinationJob[FoldScreen]):
     def _implied(self, edge: Floats, lost: Floats) -> Floats:
         """The least G (MDR) or T squared (GMDR) of a pair whose accuracy is `edge` above one half."""
         n, cases, controls, squares, unevenness = self._training_totals
-        least_cases, least_controls = (
-            np.maximum(cases - lost[1], 1e-100),
-            np.maximum(controls - lost[2], 1e-100),
-        )
+        least_cases = np.maximum(cases - lost[1], 1e-100)
+        least_controls = np.maximum(controls - lost[2], 1e-100)
         balance = least_cases * least_controls / (least_cases + least_controls)
         if self.spec.objective.kind == MDR:
             return np.asarray(16 * edge**2 * balance)

@@ -130,10 +130,8 @@ class PairJob(Job[PairCounter[Any]]):
             for left, right, pairs in _batches(rows, columns, far):
                 tables = counter.tables(left.packed, right.packed, pairs)
                 kept, scored = score_tables(tables, self.spec.tests, self.spec.min_n, found.critical)
-                scored["first"], scored["second"] = (
-                    left.variants[pairs[kept, 0]],
-                    right.variants[pairs[kept, 1]],
-                )
+                scored["first"] = left.variants[pairs[kept, 0]]
+                scored["second"] = right.variants[pairs[kept, 1]]
                 self._keep(found, scored, len(pairs))
         return found.result()
 

@@ -125,10 +125,8 @@ def adjusted_g(sizes: Floats, cases: Floats, expected: Floats, odds: Floats) -> 
         odds[cell] = 1.0
         if sizes[cell] > 0.0:
             least = _LEAST_SHARE * sizes[cell]
-            expected_cases, expected_controls = (
-                max(expected[cell], least),
-                max(sizes[cell] - expected[cell], least),
-            )
+            expected_cases = max(expected[cell], least)
+            expected_controls = max(sizes[cell] - expected[cell], least)
             odds[cell] = expected_cases / expected_controls
             g += deviance(cases[cell], expected_cases) + deviance(
                 sizes[cell] - cases[cell], expected_controls

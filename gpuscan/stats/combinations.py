@@ -160,10 +160,8 @@ def training_scores(codes: AlleleCounts, combinations: Members, objective: Objec
     """[combination, list]: the score without each fold, and last on all samples. NaN is not tested."""
     n_cells = objective.n_levels * GENOTYPES ** combinations.shape[1]
     cells, high = np.empty(codes.shape[1], np.int32), np.empty(n_cells, np.bool_)
-    table, training = (
-        np.empty((objective.n_groups, 3, n_cells)),
-        np.empty((objective.n_groups + 1, 3, n_cells)),
-    )
+    table = np.empty((objective.n_groups, 3, n_cells))
+    training = np.empty((objective.n_groups + 1, 3, n_cells))
     scores = np.full((len(combinations), len(training)), np.nan)
     for index in range(len(combinations)):
         cell_of(codes, combinations[index], objective.environment, cells)
@@ -180,10 +178,8 @@ def held_out_table(codes: AlleleCounts, winners: Members, objective: Objective) 
     """[channel, low or high] of all folds pooled, each labelled by its winner as fitted on the others."""
     n_cells = objective.n_levels * GENOTYPES ** winners.shape[1]
     cells, high = np.empty(codes.shape[1], np.int32), np.empty(n_cells, np.bool_)
-    table, training = (
-        np.empty((objective.n_groups, 3, n_cells)),
-        np.empty((objective.n_groups + 1, 3, n_cells)),
-    )
+    table = np.empty((objective.n_groups, 3, n_cells))
+    training = np.empty((objective.n_groups + 1, 3, n_cells))
     pooled = np.zeros((3, 2))
     for fold in range(len(winners)):
         cell_of(codes, winners[fold], objective.environment, cells)

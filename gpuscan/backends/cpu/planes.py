@@ -56,11 +56,9 @@ def exact_products(
 ) -> None:
     """Fill zeroed records as `records.record_length` describes them."""
     n_planes, n_words = rows.shape[1:]
-    counted_values, counted_cases, n_counted = (
-        values[32 * first_word :],
-        cases[first_word:],
-        n_words - first_word,
-    )
+    counted_values = values[32 * first_word :]
+    counted_cases = cases[first_word:]
+    n_counted = n_words - first_word
     for index in range(len(pairs)):
         row, column = pairs[index, 0], pairs[index, 1]
         for a in range(n_planes):

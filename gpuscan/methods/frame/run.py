@@ -46,10 +46,8 @@ class Run:
             self.outputs = OutputSet(prefix, [*suffixes, "log", "json"], inputs=self.files_read)
             self._log_lines = stack.enter_context(recorded_log())
 
-        self._options, self._described = (
-            options,
-            {name: described(each) for name, each in options.values().items()},
-        )
+        self._options = options
+        self._described = {name: described(each) for name, each in options.values().items()}
         log.info("gpuscan %s: %s of %s", __version__, options.command, described(options.genotypes))
         in_effect = (f"{name}={value}" for name, value in self._described.items() if value is not None)
         log.info("Options: %s", ", ".join(in_effect))
