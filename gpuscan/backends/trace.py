@@ -1,11 +1,24 @@
 """Run NumPy arithmetic on stand-ins, so that it writes itself out in another language."""
 
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NoReturn, Protocol
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 Kind = Literal["int", "float", "bool"]
+_UFUNCS = (
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "maximum",
+    "minimum",
+    "reciprocal",
+    "sqrt",
+    "log",
+    "greater_equal",
+)
+_REFUSAL = f"A bound may not branch, and may use only these of NumPy's functions: {', '.join(_UFUNCS)}"
 
 
 class Writer(Protocol):
@@ -27,6 +40,8 @@ class Traced(NDArrayOperatorsMixin):
         self.kind = kind
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: "Traced | float") -> "Traced":
+        if ufunc.__name__ not in _UFUNCS:
+            raise TypeError(_REFUSAL)
         operands = [
             value if isinstance(value, Traced) else Traced(self.writer, self.writer.constant(value), "float")
             for value in inputs
@@ -37,6 +52,11 @@ class Traced(NDArrayOperatorsMixin):
         if len(set(kinds)) > 1:
             raise TypeError(f"{ufunc.__name__} of {kinds} needs an explicit conversion")
         return self._apply(ufunc.__name__, "bool" if ufunc is np.greater_equal else kinds[0], operands)
+
+    def __array__(self, *args: Any, **keywords: Any) -> NoReturn:
+        raise TypeError(_REFUSAL)
+
+    __bool__ = __array__
 
     def astype(self, dtype: type[np.float32]) -> "Traced":
         """Convert to float32."""

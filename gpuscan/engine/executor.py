@@ -63,7 +63,7 @@ class ThreadExecutor:
                     graph = {("work", number): (work, number) for number in range(threads)}
                     dask.threaded.get(graph, list(graph), num_workers=threads)
         finally:
-            queue.stopped = True
+            queue.stop()
             cache.clear()
 
     def release(self) -> None:

@@ -12,7 +12,7 @@ from gpuscan.backends.base import Backend
 from gpuscan.engine.reducers import Reducer
 from gpuscan.runtime.arrays import Integers
 
-Counting = TypeVar("Counting")
+CounterType = TypeVar("CounterType")
 
 Cutoffs = Sequence[float]
 """For each reducer, the sort key under which a row is of no interest."""
@@ -119,7 +119,7 @@ class PartialResult:
         return TaskResult(tuple(reducer.result() for reducer in self._reducers), self._refined)
 
 
-class Job(ABC, Generic[Counting]):
+class Job(ABC, Generic[CounterType]):
     """A search. A subclass is a frozen dataclass whose fields decide its result.
 
     It is pickled for workers. A row must have the same bits whichever task makes it, however the job is cut.
@@ -148,23 +148,23 @@ class Job(ABC, Generic[Counting]):
         """
 
     @abstractmethod
-    def open(self, backend: Backend) -> Counting:
+    def open(self, backend: Backend) -> CounterType:
         """Make what all tasks share, such as a counter: once in each process. It is never pickled."""
 
     @abstractmethod
-    def requirements(self, counter: Counting) -> Requirements:
+    def requirements(self, counter: CounterType) -> Requirements:
         """The memory that the counter takes, and its speed."""
 
     @abstractmethod
     def plan(self, partition: Partition) -> Plan:
         """Cut the job into tasks, always in the same way for the same partition."""
 
-    def load(self, counter: Counting, variants: Integers) -> Any:
+    def load(self, counter: CounterType, variants: Integers) -> Any:
         """Read and pack one block, if the plan has any. It is kept while there is room."""
         raise NotImplementedError
 
     @abstractmethod
-    def run(self, counter: Counting, task: Task, blocks: Sequence[Any], cutoffs: Cutoffs) -> TaskResult:
+    def run(self, counter: CounterType, task: Task, blocks: Sequence[Any], cutoffs: Cutoffs) -> TaskResult:
         """For each `TopK`, at least the task's best `limit` rows of those at or above the cutoff.
 
         It is called from several threads at once, and perhaps more than once for a task.

@@ -9,8 +9,8 @@ from gpuscan.runtime.resources import format_bytes, free_memory, used_memory
 RESERVE = 48 * 10**6
 """For candidates, their tables, and what allocators hold on to."""
 
-_DEVICE_SHARE = 0.85
-_READING_SHARE = 0.15
+_DEVICE_PROPORTION = 0.85
+_READING_PROPORTION = 0.15
 _SMALLEST_BLOCK = 32
 _TILE = 512
 """The kernels work on this many variants at a time, so smaller blocks are a last resort."""
@@ -29,8 +29,8 @@ class MemoryBudget(NamedTuple):
 
     def loaders(self, block_size: int) -> int:
         """How many threads may read a block at the same time."""
-        share = _READING_SHARE * self.host_bytes // max(block_size * self.needs.reading_bytes, 1)
-        return min(max(int(share), 1), self.threads)
+        room = _READING_PROPORTION * self.host_bytes // max(block_size * self.needs.reading_bytes, 1)
+        return min(max(int(room), 1), self.threads)
 
     def reading_bytes(self, block_size: int) -> int:
         return self.loaders(block_size) * block_size * self.needs.reading_bytes
@@ -42,7 +42,7 @@ class MemoryBudget(NamedTuple):
         """How many blocks fit beside the threads' own memory."""
         pool = self.host_bytes - RESERVE - self.reading_bytes(block_size)
         if pool >= 0 and self.needs.device_bytes is not None:
-            pool = int(_DEVICE_SHARE * self.needs.device_bytes)
+            pool = int(_DEVICE_PROPORTION * self.needs.device_bytes)
         return max(pool - self.working_bytes(block_size), 0) // max(block_size * self.needs.variant_bytes, 1)
 
     def can_grow(self, block_size: int, blocks: int) -> bool:

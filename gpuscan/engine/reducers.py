@@ -91,7 +91,7 @@ class TopK(Reducer):
 
     rows: Rows
     column: str
-    identity: tuple[str, ...]
+    snp_fields: tuple[str, ...]
     """The fields of SNPs' positions, single or arrays, that tell rows apart and order ties."""
     limit: int | None
     floor: float = -math.inf
@@ -116,7 +116,9 @@ class TopK(Reducer):
         return self.settled().rows
 
     def partial(self, cutoff: float) -> "TopK":
-        return TopK(self.rows[:0], self.column, self.identity, self.limit, max(self.floor, cutoff), self.room)
+        return TopK(
+            self.rows[:0], self.column, self.snp_fields, self.limit, max(self.floor, cutoff), self.room
+        )
 
     def cutoff(self, proportion: float = 1) -> float:
         rank = self.limit and min(self.limit, _SPARE_RANKS + int(self.limit * proportion))
@@ -151,8 +153,8 @@ class TopK(Reducer):
         return self.add(np.frombuffer(file.read(size), self.rows.dtype))
 
     def _places(self, rows: Rows) -> Floats:
-        """A number for each row, in the order of their identities."""
-        parts = np.column_stack([rows[name] for name in self.identity])
+        """A number for each row, in the order of their SNPs."""
+        parts = np.column_stack([rows[name] for name in self.snp_fields])
         if parts.shape[1] <= 2:
             return np.asarray(parts[:, 0] * float(MAX_VARIANTS) + parts[:, -1], np.float64)
         order = np.lexsort(parts.T[::-1])
@@ -161,7 +163,7 @@ class TopK(Reducer):
         return places
 
 
-class Runs(NamedTuple):
+class RowRanges(NamedTuple):
     """Rows that belong in runs of consecutive places."""
 
     starts: Integers
@@ -171,7 +173,7 @@ class Runs(NamedTuple):
 
 @dataclass(frozen=True)
 class Stream(Reducer):
-    """For outputs too large for memory. Each is a list of `Runs` of a .npy vector, `stem`.*.part."""
+    """For outputs too large for memory. Each is a list of `RowRanges` of a .npy vector, `stem`.*.part."""
 
     stem: str
     row_type: np.dtype[np.void]
@@ -180,12 +182,12 @@ class Stream(Reducer):
     """Names the file, so that a checkpoint never takes another attempt's for its own."""
     span: tuple[int, int] | None = None
     """The first byte of rows that was written, and the one after the last."""
-    held: tuple[Runs, ...] | None = None
+    outputs: tuple[RowRanges, ...] | None = None
     """A partial stream holds its outputs, and has no file."""
 
-    def add(self, output: Sequence[Runs]) -> Self:
-        if self.held is not None:
-            return replace(self, held=(*self.held, *output))
+    def add(self, output: Sequence[RowRanges]) -> Self:
+        if self.outputs is not None:
+            return replace(self, outputs=(*self.outputs, *output))
         size = self.row_type.itemsize
         return self._write(
             (start * size, rows.tobytes())
@@ -195,11 +197,11 @@ class Stream(Reducer):
             )
         )
 
-    def result(self) -> Path | tuple[Runs, ...]:
-        return self._path if self.held is None else self.held
+    def result(self) -> Path | tuple[RowRanges, ...]:
+        return self._path if self.outputs is None else self.outputs
 
     def partial(self, cutoff: float) -> Self:
-        return replace(self, held=())
+        return replace(self, outputs=())
 
     def dump(self) -> Iterator[bytes]:
         if self.span:

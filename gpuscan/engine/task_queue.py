@@ -99,6 +99,8 @@ class TaskQueue:
         """Add a batch's result."""
         work = sum(self.plan.tasks[number].work for number in batch.numbers if number >= 0)
         with self._lock:
+            if self.stopped:  # the run's files may be gone by now, and must not come back
+                return
             self._reducers = tuple(
                 each.add(output) for each, output in zip(self._reducers, found.outputs, strict=True)
             )
@@ -107,6 +109,10 @@ class TaskQueue:
             work = min(work, self.total - self.done)  # Tasks that run again count once.
             self.done += work
             self.advance(work)
+
+    def stop(self) -> None:
+        with self._lock:
+            self.stopped = True
 
     def give_back(self, batch: Batch) -> None:
         """Have a batch run again, because its worker is gone."""

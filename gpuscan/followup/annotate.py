@@ -32,10 +32,10 @@ _ROW_PATTERNS = ["".join(cells) for cells in product(".LH", repeat=GENOTYPES)]
 _COPIES = np.divmod(np.arange(PAIR_CELLS), GENOTYPES)
 
 
-def plain_rows(cohort: Cohort, hits: Rows) -> pd.DataFrame:
+def plain_rows(cohort: Cohort, scored: Rows) -> pd.DataFrame:
     """A job's rows, with each SNP's position in the cohort replaced by its description."""
-    snps, places = distinct(pairs_of(hits))
-    return pd.DataFrame(_plain_columns(cohort.describe(snps), places, hits), copy=False)
+    snps, places = distinct(pairs_of(scored))
+    return pd.DataFrame(_plain_columns(cohort.describe(snps), places, scored), copy=False)
 
 
 def fit_pairs(cohort: Cohort, model: NullModel, pairs: Positions, threads: int) -> Rows:
@@ -59,16 +59,16 @@ def fit_pairs(cohort: Cohort, model: NullModel, pairs: Positions, threads: int) 
 
 
 def annotated_rows(
-    cohort: Cohort, model: NullModel, hits: Rows, fits: Rows, threshold: float, threads: int
+    cohort: Cohort, model: NullModel, scored: Rows, fits: Rows, threshold: float, threads: int
 ) -> pd.DataFrame:
     """Every column of a list, from its rows and fits. `threshold` is the -log10 p of significance."""
-    snps, places = distinct(pairs_of(hits))
+    snps, places = distinct(pairs_of(scored))
     described = cohort.describe(snps, alleles=True)
     main, variance = marginal_tests(cohort, model, snps, threads)
     maf = frequencies(cohort.genotype_counts[snps])[2]
     first, second = places.T
 
-    untested = np.isnan(hits["LOG10P"])
+    untested = np.isnan(scored["LOG10P"])
     refits = {name: np.where(untested, np.nan, fits[name]) for name in REFIT_DTYPE.names or ()}
 
     chromosome, names = described["CHR"].factorize()
@@ -78,11 +78,11 @@ def annotated_rows(
     raised = {
         "close": linked & (np.abs(position[first] - position[second]) < CLOSE_BP),
         "correlated": fits["R2"] >= CORRELATED_R2,
-        "tiny_cell": hits["MIN_CELL"] < TINY_CELL,
+        "tiny_cell": scored["MIN_CELL"] < TINY_CELL,
         **{f"mean{number}": main[snp] >= strong for number, snp in enumerate(places.T, 1)},
         **{f"variance{number}": variance[snp] >= strong for number, snp in enumerate(places.T, 1)},
     }
-    columns = _plain_columns(described, places, hits) | {
+    columns = _plain_columns(described, places, scored) | {
         **{name: refits[name] for name in ("REFIT_LOG10P", "ROBUST_LOG10P", "JUDGED_LOG10P")},
         "SIGNIFICANT": (refits["JUDGED_LOG10P"] >= threshold).astype(np.int64),
         "BETA": refits["BETA"],
@@ -106,13 +106,13 @@ def annotated_rows(
     return pd.DataFrame(columns, copy=False)
 
 
-def _plain_columns(described: pd.DataFrame, places: Positions, hits: Rows) -> dict[str, Any]:
+def _plain_columns(described: pd.DataFrame, places: Positions, scored: Rows) -> dict[str, Any]:
     names = {
         f"{name}{number}": described[name].array.take(snp)
         for number, snp in enumerate(places.T, 1)
         for name in ("CHR", "POS", "SNP")
     }
-    return names | {name: hits[name].copy() for name in (hits.dtype.names or ())[2:]}
+    return names | {name: scored[name].copy() for name in (scored.dtype.names or ())[2:]}
 
 
 def _r_squared(sizes: Floats) -> Floats:

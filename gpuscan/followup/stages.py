@@ -57,16 +57,16 @@ def follow_up(
     span = {test: slice(*ends) for test, ends in zip(found, edges, strict=True)}
 
     with stage("refit"):
-        hits = np.concatenate(list(found.values()))
-        pairs = pairs_of(hits)
+        scored = np.concatenate(list(found.values()))
+        pairs = pairs_of(scored)
         listed = with_cached_calls(cohort, distinct(pairs)[0], threads)
         fits = fit_pairs(listed, model, pairs, threads)
 
     with stage("context"):
-        rows = annotated_rows(listed, model, hits, fits, threshold, threads)
+        rows = annotated_rows(listed, model, scored, fits, threshold, threads)
         for name, p_value in (("FWER_P", NullMaxima.counted_p), ("FWER_FIT_P", NullMaxima.fitted_p)):
             for test, null in nulls.items():
-                rows[test.prefix + name] = p_value(null, hits[test.log10p_column])
+                rows[test.prefix + name] = p_value(null, scored[test.log10p_column])
         lists = {test: rows.iloc[own].reset_index(drop=True) for test, own in span.items()}
         interactions = pairs[span[INTERACTION]]
 

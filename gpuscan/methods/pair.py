@@ -150,8 +150,8 @@ def _conditioned(study: Study, given: Positions, names: list[str]) -> list[Study
 def _tests(cohort: Cohort, model: NullModel, snps: Positions) -> pd.DataFrame:
     """The pair's row as a scan would list it, with each SNP's test of equal variances."""
     counter = bind_counter(NumpyBackend(), cohort, model.scan_values, PAIR_TESTS)
-    hits = score_pairs(cohort, counter, snps[None], PairSpec(PAIR_TESTS, min_n=0))
-    row = annotated_rows(cohort, model, hits, fit_pairs(cohort, model, snps[None], 1), np.inf, 1)
+    scored = score_pairs(cohort, counter, snps[None], PairSpec(PAIR_TESTS, min_n=0))
+    row = annotated_rows(cohort, model, scored, fit_pairs(cohort, model, snps[None], 1), np.inf, 1)
     # SIGNIFICANT and some flags depend on how many tests were made, which only the user knows.
     flags = [flag.name for flag in FLAGS if flag.of_one_pair and flag.name in row["FLAGS"].iloc[0].split(",")]
     first, second = (marginal_tests(cohort, model, snp, 1)[1] for snp in snps[:, None])

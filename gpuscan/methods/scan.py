@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, cast
 
 import numpy as np
-import pandas as pd
 
 from gpuscan.engine.job import Series, TaskResult
 from gpuscan.engine.reducers import stream_files
@@ -26,7 +25,6 @@ from gpuscan.searches.permutations import Permutations
 from gpuscan.searches.scope import choose_pairs, choose_scope
 from gpuscan.stats.marginal import FAMILY_WISE_ALPHA, bonferroni_log10p
 from gpuscan.stats.pair_tests import INTERACTION, JOINT, PAIR_TESTS
-from gpuscan.stats.pair_tests.base import PairTest
 
 _FOLLOW_UP_SUFFIXES = ("loci.tsv", "snps.tsv", "html")
 _ALL_PAIRS_SUFFIXES = ("all_pairs.npy", "all_pairs.snps.tsv")
@@ -74,7 +72,7 @@ class Scan(Analysis[ScanOptions]):
             n_pairs=n_pairs,
             n_snps=cohort.n_variants,
             folder=run.outputs.folder if run.outputs else None,
-            reused_disk=sum(file.stat().st_size for file in stream_files(run.stem))
+            reused_disk=sum(512 * file.stat().st_blocks for file in stream_files(run.stem))
             if options.all_pairs
             else 0,
         )
@@ -130,18 +128,13 @@ class Scan(Analysis[ScanOptions]):
         else:
             lists = {test: plain_rows(run.study.cohort, rows) for test, rows in found.items()}
             result = ScanResult(lists[JOINT], lists[INTERACTION], run.record(entries))
+        result.lists |= {test.name: rows for test, rows in lists.items()}
         log.info("\n%s\n", result)
-        result.provenance = run.write(entries, partial(self._files, run, result, lists, all_pairs))
+        result.provenance = run.write(entries, partial(self._files, run, result, all_pairs))
         return result
 
-    def _files(
-        self,
-        run: SearchRun,
-        result: ScanResult,
-        lists: dict[PairTest, pd.DataFrame],
-        all_pairs: list[TaskResult],
-    ) -> dict[str, Any]:
-        files: dict[str, Any] = {f"{test.name}.tsv": rows for test, rows in lists.items()}
+    def _files(self, run: SearchRun, result: ScanResult, all_pairs: list[TaskResult]) -> dict[str, Any]:
+        files: dict[str, Any] = {f"{name}.tsv": rows for name, rows in result.lists.items()}
         if self.options.follow_up:
             with run.stopwatch.stage("snps"):
                 files |= {"loci.tsv": result.loci, "snps.tsv": result.snps}

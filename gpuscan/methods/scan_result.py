@@ -23,6 +23,11 @@ class ScanResult:
     _loci: pd.DataFrame | None = None
     _make_snps: Callable[[], pd.DataFrame] | None = None
 
+    @cached_property
+    def lists(self) -> dict[str, pd.DataFrame]:
+        """Every list, by the name of its test."""
+        return {"joint": self.joint, "interaction": self.interaction}
+
     @property
     def loci(self) -> pd.DataFrame:
         """The interaction list, clumped into pairs of loci."""
@@ -30,7 +35,7 @@ class ScanResult:
 
     @cached_property
     def snps(self) -> pd.DataFrame:
-        """Each SNP's QC figures, own tests and hits. Its first use reads the genotypes once more."""
+        """Each SNP's QC figures, marginal tests and hits. Its first use reads the genotypes once more."""
         return _required(self._make_snps, "table of SNPs")()
 
     @cached_property

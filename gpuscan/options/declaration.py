@@ -18,7 +18,7 @@ from gpuscan.runtime.errors import InputError
 
 StrPath = str | os.PathLike[str]
 Parameters = ParamSpec("Parameters")
-Own = TypeVar("Own", bound="Options")
+VerbOptions = TypeVar("VerbOptions", bound="Options")
 Returned = TypeVar("Returned")
 
 
@@ -59,7 +59,7 @@ class Names(Text):
 
 class Switch(Text):
     def checked(self, flag: str, value: Any) -> Any:
-        require(value in (True, False), flag, "True or False", value)
+        require(value in (True, False, None), flag, "True or False", value)
         return value
 
 
@@ -95,13 +95,11 @@ class Number(Text):
     parse = float
 
     def checked(self, flag: str, value: Any) -> Any:
-        fits = _is_a(Real, value) and 0 <= value <= self.most and (value > 0 or not self.positive)
-        span = "above 0" if self.positive else "from 0"
-        span += (
-            f"{', up' * self.positive} to {self.most:g}"
-            if self.most < Number.most
-            else " on" * (not self.positive)
-        )
+        fits = _is_a(Real, value) and 0 <= float(value) <= self.most and (value > 0 or not self.positive)
+        if self.most < Number.most:
+            span = f"{'above 0, up' if self.positive else 'from 0'} to {self.most:g}"
+        else:
+            span = "above 0" if self.positive else "that is 0 or more"
         require(fits, flag, f"a number{self.unit and f' of {self.unit}'} {span}", value)
         return value
 
@@ -121,7 +119,7 @@ class File(Text):
     def checked(self, flag: str, value: Any) -> Any:
         if not (is_path(value) or isinstance(value, self.instead or ())):
             wanted = "a file or a list" if self.instead else "the path of a file of IDs"
-            raise InputError(f"{flag} takes {wanted}, not a {type(value).__name__}.")
+            raise InputError(f"{flag} takes {wanted}, not the type {type(value).__name__}.")
         return value
 
 
@@ -210,12 +208,12 @@ def flag_of(name: str) -> str:
 
 
 def verb(
-    declared: Callable[Parameters, Own],
-) -> Callable[[Callable[[Own], Returned]], Callable[Parameters, Returned]]:
+    declared: Callable[Parameters, VerbOptions],
+) -> Callable[[Callable[[VerbOptions], Returned]], Callable[Parameters, Returned]]:
     """Give a function of an options class the parameters of that class, for editors and `help()` too."""
     options = {option.name: option for option in fields(cast(Any, declared))}
 
-    def publish(function: Callable[[Own], Returned]) -> Callable[Parameters, Returned]:
+    def publish(function: Callable[[VerbOptions], Returned]) -> Callable[Parameters, Returned]:
         @wraps(function)
         def public(*operands: Parameters.args, **keywords: Parameters.kwargs) -> Returned:
             for name in sorted(keywords.keys() - options.keys()):
@@ -224,6 +222,8 @@ def verb(
                 raise InputError(f"There is no option {name!r}. {remedy}")
             return function(declared(*operands, **keywords))
 
+        # So that Python's message on wrong positional arguments names the verb.
+        cast(Any, declared).__init__.__qualname__ = function.__name__
         types = {
             name: get_args(each.type)[0] if kind_of(each) else each.type for name, each in options.items()
         }

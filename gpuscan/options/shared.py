@@ -135,6 +135,11 @@ class ComputeOptions(Options):
     ] = None
 
 
+class _Seconds(Number):
+    def checked(self, flag: str, value: Any) -> Any:
+        return super().checked(flag, 0 if value is False else value)
+
+
 class ClusterOptions(Options):
     title = "long runs and clusters"
 
@@ -155,7 +160,7 @@ class ClusterOptions(Options):
     ] = None
     checkpoint: Annotated[
         float | None,
-        Number(
+        _Seconds(
             f"save the work this often, to carry on later; 0 never (default: {CHECKPOINT_SECONDS})",
             "SECONDS",
             unit="seconds",

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuscan.backends.base import Area, PairCounter
 from gpuscan.engine.job import Cutoffs, Partition, Plan, Requirements, Task, TaskResult
-from gpuscan.engine.reducers import Reducer, Runs, Stream
+from gpuscan.engine.reducers import Reducer, RowRanges, Stream
 from gpuscan.searches.blocks import Block, pair_block_size, pair_plan
 from gpuscan.searches.pairs import PairJob
 from gpuscan.stats.pair_tests.joint import t_and_gain
@@ -70,4 +70,4 @@ class AllPairsJob(PairJob):
         first = np.maximum(columns.variants[0], i + 1)
         starts = i * (2 * self.cohort.n_variants - i - 1) // 2 + first - i - 1
         kept = scores.view(np.uint64)[later].view(ALL_PAIRS_DTYPE)
-        return TaskResult(([Runs(starts, later.sum(axis=1), kept)],))
+        return TaskResult(([RowRanges(starts, later.sum(axis=1), kept)],))

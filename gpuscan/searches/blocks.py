@@ -122,7 +122,7 @@ class PairTasks(Sequence[Task]):
 
 
 def pair_plan(groups: Sequence[Positions], block_size: int, partition: Partition) -> Plan:
-    """The cut's share of the pairs within the first of three groups of variants and between any two.
+    """The partition's share of the pairs within the first of three groups of variants and between any two.
 
     As in PLINK, a share is a run of rows of the pairs' triangle, so it owes nothing to the blocks.
     """

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gpuscan.backends.base import Bounds, Suspects
 from gpuscan.cohort.cohort import Cohort
-from gpuscan.engine.job import Counting, Cutoffs, Job
+from gpuscan.engine.job import CounterType, Cutoffs, Job
 from gpuscan.engine.reducers import KEY_BITS, Reducer, TopK, sort_key
 from gpuscan.runtime.arrays import Floats, Mask
 from gpuscan.searches.screening import Shortlist
@@ -93,7 +93,7 @@ class CombinationSpec:
 
 
 @dataclass(frozen=True, eq=False)
-class CombinationJob(Job[Counting]):
+class CombinationJob(Job[CounterType]):
     """The jobs for one spec differ only in speed."""
 
     spec: CombinationSpec
@@ -103,7 +103,7 @@ class CombinationJob(Job[Counting]):
         return self.spec.reducers()
 
     def identity(self) -> tuple[Any, ...]:
-        return "combinations", self.unit, self.spec.size, self.spec.permutation
+        return "combinations", self.unit, self.spec.row_type.descr, self.spec.permutation
 
 
 class TopCombinations(Shortlist[Bounds]):
@@ -117,9 +117,9 @@ class TopCombinations(Shortlist[Bounds]):
         No combination may come twice in a task. One with a bar counts only if its score is above that.
         """
         members, bounds, df = suspects
-        waiting, share = np.arange(len(members)), 1
+        waiting, growth = np.arange(len(members)), 1
         while len(waiting := waiting[(bounds[waiting] >= self.critical.T[df[waiting]]).any(axis=1)]):
-            chosen = self._likeliest(bounds[waiting], df[waiting], share)
+            chosen = self._likeliest(bounds[waiting], df[waiting], growth)
             batch = np.sort(members[waiting[chosen]], axis=1)
             scores = self._spec.scores(batch)
             if bars is not None:
@@ -130,10 +130,10 @@ class TopCombinations(Shortlist[Bounds]):
                 [own[reaching] for own, reaching in zip(rows.T, self.reaching(scores), strict=True)],
                 len(batch),
             )
-            waiting, share = waiting[~chosen], 8 * share
+            waiting, growth = waiting[~chosen], 8 * growth
 
-    def _likeliest(self, bounds: Bounds, df: NDArray[np.int32], share: int) -> Mask:
-        counts = [share * (limit + 1) for limit in self._spec.limits]
+    def _likeliest(self, bounds: Bounds, df: NDArray[np.int32], growth: int) -> Mask:
+        counts = [growth * (limit + 1) for limit in self._spec.limits]
         if len(df) <= max(_FEW, *counts) or np.isinf(bounds).all():
             return np.ones(len(df), bool)
         promise = (bounds.T - df) / np.sqrt(np.maximum(df, 1))

@@ -39,14 +39,16 @@ class GainSpecs:
     def __init__(self, study: Study, options: IgentOptions) -> None:
         self._cohort, self._options, trait = study.cohort, options, study.trait
         classes = trait.classes
-        shares = np.bincount(classes) / len(classes)
-        if len(shares) < 2:
+        proportions = np.bincount(classes) / len(classes)
+        if len(proportions) < 2:
             raise InputError(f"No value of {trait.name} lies above its median. Code the classes yourself.")
         # A trait of more than two classes has been refused covariates.
         expected = LogisticModel.of_cases(trait.is_case, study.null_model.covariates).scan_values.expected
         kind, risk = (GAIN, np.zeros(len(classes))) if expected is None else (ADJUSTED_GAIN, expected)
         self._plain = make_objective(study, kind, classes, np.stack([1 - risk, risk]), options.min_n)
-        self._corrected = self._plain._replace(null_deviance=null_deviances(shares[shares > 0], len(classes)))
+        self._corrected = self._plain._replace(
+            null_deviance=null_deviances(proportions[proportions > 0], len(classes))
+        )
         self._floor = -math.log10(options.step_p or DEFAULT_STEP_P) if options.stepwise else -math.inf
 
     def of_size(self, size: int) -> CombinationSpec:

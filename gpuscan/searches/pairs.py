@@ -71,8 +71,8 @@ class PairJob(Job[PairCounter[Any]]):
         )
 
     def identity(self) -> tuple[Any, ...]:
-        tests, floored = [test.name for test in self.spec.tests], self.spec.floor > -math.inf
-        return "pairs", tests, floored, self.scope.first, self.scope.second, self.permutation
+        columns, floored = pair_row_type(self.spec.tests).descr, self.spec.floor > -math.inf
+        return "pairs", columns, floored, self.scope.first, self.scope.second, self.permutation
 
     def open(self, backend: Backend) -> PairCounter[Any]:
         return bind_counter(backend, self.cohort, self.trait, self.spec.tests)

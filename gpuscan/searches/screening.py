@@ -11,20 +11,20 @@ from gpuscan.engine.job import Cutoffs, PartialResult
 from gpuscan.engine.reducers import Reducer, sort_key
 from gpuscan.runtime.arrays import Floats, Mask, Positions
 
-Needed = TypeVar("Needed")
+CriticalValues = TypeVar("CriticalValues")
 
 
-class Shortlist(PartialResult, Generic[Needed]):
+class Shortlist(PartialResult, Generic[CriticalValues]):
     """One task's best rows, and what a screen must now see to pass a candidate."""
 
     def __init__(
-        self, reducers: Sequence[Reducer], cutoffs: Cutoffs, critical: Callable[[Cutoffs], Needed]
+        self, reducers: Sequence[Reducer], cutoffs: Cutoffs, critical: Callable[[Cutoffs], CriticalValues]
     ) -> None:
         super().__init__(reducers, cutoffs)
         self._critical = lru_cache(1)(critical)
 
     @property
-    def critical(self) -> Needed:
+    def critical(self) -> CriticalValues:
         return self._critical(tuple(self.cutoffs))
 
     def reaching(self, scores: Floats) -> Mask:

@@ -15,7 +15,7 @@ FEWEST_FOR_T = 3
 """Samples, for its N - 2 df."""
 
 _ROUNDING = 1e-12
-_LEAST_SHARE = 1e-16
+_LEAST_PROPORTION = 1e-16
 _ROUNDING_PER_SAMPLE = 16 * float(np.finfo(np.float64).eps)
 
 
@@ -124,7 +124,7 @@ def adjusted_g(sizes: Floats, cases: Floats, expected: Floats, odds: Floats) -> 
     for cell in range(len(sizes)):
         odds[cell] = 1.0
         if sizes[cell] > 0.0:
-            least = _LEAST_SHARE * sizes[cell]
+            least = _LEAST_PROPORTION * sizes[cell]
             expected_cases = max(expected[cell], least)
             expected_controls = max(sizes[cell] - expected[cell], least)
             odds[cell] = expected_cases / expected_controls

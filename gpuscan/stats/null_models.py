@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -28,6 +28,9 @@ class NullModel(ABC):
     """For a quantitative trait, whether the sample lies above the raw median."""
     covariates: Floats
     """[samples, c], without an intercept; c may be 0."""
+
+    name: ClassVar[str]
+    """Shards and checkpoints must agree on it."""
 
     @cached_property
     def scan_values(self) -> ScanValues:
@@ -69,6 +72,8 @@ class NullModel(ABC):
 
 
 class LinearModel(NullModel):
+    name = "linear"
+
     def _fit(self) -> ScanValues:
         values = linear_residuals(self.response, self.covariates) if self.adjusted else self.response
         return ScanValues(TraitKind.QUANTITATIVE, values, self.is_case)
@@ -82,6 +87,8 @@ class LinearModel(NullModel):
 
 
 class LogisticModel(NullModel):
+    name = "logistic"
+
     @classmethod
     def of_cases(cls, is_case: Mask, covariates: Floats) -> Self:
         return cls(is_case.astype(np.float64), is_case, covariates)

@@ -20,7 +20,7 @@ def run(case, backend, top=60, max_p=None, tests=PAIR_TESTS, **options):
 
 
 def assert_equals_brute_force(found, case, top=60, max_p=1.0):
-    for hits, column in zip(found.outputs, ("LOG10P", "INT_LOG10P"), strict=True):
+    for hits, column in zip(found.outputs, (test.log10p_column for test in PAIR_TESTS), strict=True):
         ranked = case.ranked(column)
         expected = ranked[ranked[column] >= -np.log10(max_p)][:top]
         assert hits[["first", "second"]].tolist() == list(

@@ -13,6 +13,8 @@ from support.long_runs import COMMANDS, change_one_call, make_cohort, run_comman
 
 from gpuscan.engine.block_cache import BlockCache
 from gpuscan.engine.store.checkpoint import Checkpoint
+from gpuscan.engine.task_queue import TaskQueue
+from gpuscan.options.verbs import ScanOptions
 
 # The program, with tasks slow enough to be caught between them.
 SLOW_PROGRAM = """
@@ -162,3 +164,26 @@ def test_a_short_scan_reads_the_genotypes_for_no_digest_and_imports_no_cluster()
         "assert 'distributed' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_checkpoint_is_not_used_under_a_later_versions_other_default(monkeypatch):
+    whole = attempt("max_p", "single")
+    attempt("max_p", stop_after=5)
+    monkeypatch.setattr(ScanOptions.__dataclass_fields__["min_n"], "default", 21)
+    assert attempt("max_p", min_n=21) == whole
+
+
+def test_a_task_that_ends_after_its_run_has_failed_leaves_no_file(monkeypatch):
+    late, fold = [], TaskQueue.fold
+
+    def fail(queue, batch, found):
+        if queue.job.stage != "all_pairs":
+            return fold(queue, batch, found)
+        late.append((queue, batch, found))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(TaskQueue, "fold", fail)
+    with pytest.raises(KeyboardInterrupt):
+        run_command("all_pairs", "cohort", "out", threads=1, checkpoint=False)
+    fold(*late[0])
+    assert not list(Path().glob("out*"))

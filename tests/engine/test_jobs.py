@@ -18,7 +18,7 @@ from gpuscan.engine.cluster import placement
 from gpuscan.engine.cluster.placement import VISIBLE_GPUS, choose_gpus
 from gpuscan.engine.job import Partition, Requirements
 from gpuscan.engine.memory import RESERVE, MemoryBudget, choose_partition, reducer_bytes
-from gpuscan.engine.reducers import Runs, Stream, TopK
+from gpuscan.engine.reducers import RowRanges, Stream, TopK
 from gpuscan.engine.store.saved import SavedJob
 from gpuscan.engine.task_queue import Batch, JobState, TaskQueue
 from gpuscan.io.genotypes import PackedGenotypes
@@ -226,8 +226,8 @@ def test_a_process_that_nears_its_cap_keeps_no_more_blocks(case, monkeypatch):
 def test_a_stream_takes_its_runs_in_any_order_and_more_than_once(tmp_path):
     values = np.arange(20, dtype="<f4").view([("T", "<f4"), ("IG", "<f4")])
     late, early = (
-        Runs(np.array([7, 3]), np.array([3, 4]), values[[7, 8, 9, 3, 4, 5, 6]]),
-        Runs(np.array([0, 9]), np.array([3, 0]), values[:3]),
+        RowRanges(np.array([7, 3]), np.array([3, 4]), values[[7, 8, 9, 3, 4, 5, 6]]),
+        RowRanges(np.array([0, 9]), np.array([3, 0]), values[:3]),
     )
     stream = Stream(str(tmp_path / "v"), values.dtype, 10)
     on_a_worker = stream.partial(-np.inf).add([late]).add([early]).result()

@@ -193,3 +193,15 @@ def test_merge_refuses_an_input_that_the_shards_did_not_have():
     share(1, 1)
     with pytest.raises(InputError, match="covar= cannot take effect"):
         gpuscan.merge("part", covar=np.ones(201))
+
+
+def test_shards_that_read_one_trait_as_two_types_do_not_merge():
+    calls, _ = small_arrays()
+    classes = np.arange(len(calls)) % 12
+    for part, trait in enumerate((np.array(list("abcdefghijkl"))[classes], classes), 1):
+        pd.DataFrame({"IID": [f"sample{i}" for i in range(len(calls))], "y": trait}).to_csv(
+            "y.csv", index=False
+        )
+        gpuscan.igent(calls, pheno="y.csv", order=2, parallel=(part, 2), out="part")
+    with pytest.raises(InputError, match="trait or covariates"):
+        gpuscan.merge("part", genotypes=calls)

@@ -76,6 +76,7 @@ def test_min_distance_leaves_out_neighbours_on_one_chromosome():
         "rs1 rs7\nrs15\trs2\n\nrs7 rs1\n",
         "\ufeffrs1,rs7\r\nrs15,rs2\r\n,\r\n",
         "rs1\trs7\nrs15 rs2\n",
+        '"SNP1" "SNP2"\n"1" "rs1" "rs7"\n"2" "rs2" "rs15"\n',
         '# from the paper\n"note";"snp1";"snp2"\n"a b";"rs1";"rs7"\n"";"rs2";"rs15"\n',
         "CHR1 SNP1 CHR2 SNP2 BETA_INT\n   1  rs1    1  rs7  0.5 \n   1  rs2    2 rs15 0.1 \n",
     ],

@@ -1,9 +1,12 @@
 """Each bound, in float32, keeps a pair whose exact score is right at the cutoff, and drops null pairs."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from gpuscan.backends.layout import PADDING, Costs, plan_layout
+from gpuscan.backends.trace import Traced
 from gpuscan.stats.bounds.table import Totals, pair_table
 from gpuscan.stats.pair_tests import PAIR_TESTS
 from gpuscan.stats.pair_tests.scoring import score_tables
@@ -134,3 +137,16 @@ def test_a_layout_counts_each_sample_once_and_sums_its_rounded_value(model, n):
         assert np.abs(layout.rounded.integers).sum() < 2**31
         counted = layout.samples[layout.counted_start :]
         assert np.array_equal(np.sort(counted[counted != PADDING]), np.arange(n))
+
+
+@pytest.mark.parametrize("untraceable", [np.abs, lambda x: x > 0, lambda x: np.where(x >= 0, x, 0), bool])
+def test_a_bound_that_cannot_be_traced_is_told_what_it_may_use(untraceable):
+    writer = SimpleNamespace(constant=str, apply=lambda *parts: "v")
+    with pytest.raises(TypeError, match="may use only"):
+        untraceable(Traced(writer, "x", "float"))
+
+
+def test_each_tests_columns_have_names_of_their_own():
+    names = [name for test in PAIR_TESTS for name, _ in test.columns]
+    assert len(set(names)) == len(names) and len({test.prefix for test in PAIR_TESTS}) == len(PAIR_TESTS)
+    assert all(name.startswith(test.prefix) for test in PAIR_TESTS for name, _ in test.columns)

@@ -82,7 +82,7 @@ class Variant:
 
     @property
     def threads(self) -> int:
-        """ThreadExecutor in a block, with Hopper's producing warpgroup."""
+        """Threads in a block, with Hopper's producing warpgroup."""
         return 32 * self.shape.row_warps * self.shape.column_warps + 128 * (self.instruction == "wgmma")
 
     @property

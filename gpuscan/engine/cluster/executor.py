@@ -87,7 +87,7 @@ class ClusterExecutor:
                     self._more.notify_all()
                 self._wait()
         finally:
-            queue.stopped = True
+            queue.stop()
             with self._more:
                 self._more.notify_all()
         # A worker that joined late may still be opening this job, and must not be given the next before.

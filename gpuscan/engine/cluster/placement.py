@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 WORTH_WORKERS_SECONDS = 10
 """One GPU finishes a shorter search in about the time that workers on the others take to start."""
 
-_CLIENT_SHARE = 0.2
+_CLIENT_PROPORTION = 0.2
 """Of the free memory, for the lists in this process while its workers have the rest."""
 
 
@@ -118,7 +118,7 @@ class Placement:
         if self._cluster is not None:
             self._cluster.cohort, self._cluster.stamps = cohort, stamps
             if self._is_local:
-                free, used = (1 - _CLIENT_SHARE) * free_memory(), self._workers_memory()
+                free, used = (1 - _CLIENT_PROPORTION) * free_memory(), self._workers_memory()
                 self._cluster.memory = max(int(free + used) // self._n_workers, 1)
 
     def choose_executor(self, jobs: Series, share: Share) -> Executor:

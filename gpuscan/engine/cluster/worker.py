@@ -34,7 +34,7 @@ from gpuscan.runtime.resources import memory_cap
 from gpuscan.runtime.version import __version__
 from gpuscan.stats.calls import packed_width
 
-_DASK_MEMORY_SHARE = 0.6
+_DASK_MEMORY_PROPORTION = 0.6
 """Of a worker's memory limit. Above this dask starts to spill, and soon pauses the worker."""
 
 
@@ -123,7 +123,7 @@ class WorkerJob:
     def open(self, session: WorkerSession, job: bytes, memory: int | None) -> MemoryBudget:
         self._job = unpack(job, cohort=session.cohort, genotypes=session.genotypes)
         worker = get_worker()
-        limits = (memory, int(_DASK_MEMORY_SHARE * (worker.memory_manager.memory_limit or 0)))
+        limits = (memory, int(_DASK_MEMORY_PROPORTION * (worker.memory_manager.memory_limit or 0)))
         with memory_cap(min(filter(None, limits), default=None)):
             self._counter = self._job.open(session.backend)
             self._budget = memory_budget(self._job, self._counter, worker.state.nthreads)

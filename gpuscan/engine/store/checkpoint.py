@@ -23,7 +23,10 @@ _PAUSE_PER_SAVE = 100
 class Checkpoint:
     """One run's file. As a context, it saves once more if the run fails, and is removed if it succeeds."""
 
-    def __init__(self, path: Path, settings: str, fingerprint: Fingerprint, seconds: float) -> None:
+    def __init__(
+        self, path: Path, settings: str, options: dict[str, Any], fingerprint: Fingerprint, seconds: float
+    ) -> None:
+        self._options = options
         self._path, self._settings, self._fingerprint, self._seconds = path, settings, fingerprint, seconds
         self._jobs: dict[str, SavedJob] = {}
         self._finished: deque[tuple[Job[Any], JobState]] = deque()
@@ -82,8 +85,8 @@ class Checkpoint:
         self._finished.append((job, state))
         self._running = None
 
-    def _header(self) -> dict[str, str]:
-        return {"settings": self._settings, "cohort": self._fingerprint.of_data()}
+    def _header(self) -> dict[str, Any]:
+        return {"settings": self._settings, "cohort": self._fingerprint.of_data(), "options": self._options}
 
     def _load(self) -> None:
         try:
@@ -95,7 +98,8 @@ class Checkpoint:
         except GpuscanError as error:
             log.warning("%s Starting from the beginning.", error)
             return
-        if saved.header != self._header():
+        # A later version may have more options, and other defaults, which `settings` does not show.
+        if saved.header | {"options": self._options | saved.header.get("options", {})} != self._header():
             log.warning(
                 "The inputs have changed since %s was saved. Starting from the beginning.", self._path
             )

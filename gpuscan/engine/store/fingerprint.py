@@ -92,7 +92,8 @@ class Fingerprint:
     def _samples(self) -> Any:
         study = self.study
         levels = study.environment and study.environment.levels
-        return study.cohort.sample_index, study.trait.raw, study.null_model.covariates, levels
+        trait = study.trait.raw, study.trait.categorical
+        return study.cohort.sample_index, trait, study.null_model.name, study.null_model.covariates, levels
 
     def _calls(self) -> str:
         cohort, calls = self.study.cohort, xxh3_128()

@@ -41,15 +41,15 @@ def _checked(job: Job[Any], number: int, shards: Sequence[tuple[SavedFile, Finge
     for shard, fingerprint in shards:
         if [saved.digest for saved in shard.jobs[number : number + 1]] != [digests[fingerprint]]:
             raise InputError(
-                f"{shard.path} holds another search than its options now ask for: a file that they name has "
-                "changed. Restore it, or run all the shares again."
+                f"{shard.path} holds another search than this one: a list of SNPs or pairs differs. "
+                "Restore it, or run all the shares again."
             )
         states[shard.path] = state = shard.jobs[number].state(())
     # A plan that draws its own share is cut to suit its machine; the others must be cut alike.
     whole = job.plan(state.partition._replace(share=WHOLE))
-    cuts = {each.partition[:3]: path for path, each in states.items()}
-    if len(cuts) > 1 and not whole.is_share:
-        first, second, *_ = cuts.values()
+    partitions = {each.partition[:3]: path for path, each in states.items()}
+    if len(partitions) > 1 and not whole.is_share:
+        first, second, *_ = partitions.values()
         raise InputError(
             f"{first} and {second} cut the search into different blocks, so they do not add up. Run the "
             "shares with the same --block-size."

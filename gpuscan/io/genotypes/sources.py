@@ -13,7 +13,7 @@ from gpuscan.io.genotypes.joined import JoinedGenotypes
 from gpuscan.io.genotypes.plink import BedGenotypes
 from gpuscan.io.tables.text import unreadable
 from gpuscan.options.declaration import is_path
-from gpuscan.options.formats import GenotypeFiles, Pfile, Table, Vcf
+from gpuscan.options.formats import Bfile, GenotypeFiles, Pfile, Table, Vcf
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.log import log
 
@@ -82,8 +82,10 @@ def _open_parts(files: GenotypeFiles, threads: int) -> Generator[Genotypes, None
         from gpuscan.io.genotypes.mdr_table import TableGenotypes
 
         yield from map(TableGenotypes, files.names)
-    else:
+    elif isinstance(files, Bfile):
         yield from map(BedGenotypes, files.names)
+    else:
+        raise NotImplementedError(f"{type(files).__name__} has no reader")
 
 
 def _is_bim_fam_bed(source: Any) -> bool:

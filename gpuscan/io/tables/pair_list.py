@@ -1,13 +1,14 @@
 """A user's list of SNP pairs: a result file, any table with the columns SNP1 and SNP2, or two IDs a line."""
 
 from collections.abc import Iterable
-from itertools import chain
+from itertools import chain, islice
 
 import pandas as pd
 
 from gpuscan.io.tables.text import (
     Line,
     collect_columns,
+    header_names,
     is_comment,
     read_lines,
     split,
@@ -28,9 +29,10 @@ def read_pair_list(path: StrPath) -> pd.DataFrame:
     for number, text in lines:
         for delimiter in "\t,; ":
             fields = split(text.lstrip("# "), delimiter)
-            names = [field.upper() for field in fields]
-            if set(ID_COLUMNS) <= set(names):
-                return _read_rows(path, lines, delimiter, names)
+            if set(ID_COLUMNS) <= {field.upper() for field in fields}:
+                head = list(islice(lines, 3))
+                names = header_names(text, delimiter, [row for _, row in split_rows(head, delimiter)])
+                return _read_rows(path, chain(head, lines), delimiter, [name.upper() for name in names])
             if not is_comment(text) and [len(field.split()) for field in fields] == [1, 1]:
                 rows = chain([(number, text)], lines)
                 return _read_rows(path, rows, delimiter.replace("\t", " "), ID_COLUMNS)
@@ -40,7 +42,7 @@ def read_pair_list(path: StrPath) -> pd.DataFrame:
 
 
 def _read_rows(path: StrPath, lines: Iterable[Line], delimiter: str, names: list[str]) -> pd.DataFrame:
-    rows = whole_rows(path, split_rows(lines, delimiter), len(names))
+    rows = whole_rows(path, split_rows(lines, delimiter), len(names), _REMEDY)
     wanted = ID_COLUMNS + (PLACE_COLUMNS if set(PLACE_COLUMNS) <= set(names) else [])
     _, columns = collect_columns(rows, [names.index(name) for name in wanted])
     return pd.DataFrame(

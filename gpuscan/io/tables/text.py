@@ -23,6 +23,7 @@ _FIELDS_PER_BATCH = 1 << 15
 
 Line = tuple[int, str]  # its number in the file, from 1, and its text
 Row = tuple[int, list[str]]  # a line's number and its fields
+_WHOLE_ROWS = "Give every row every column, with NA for a missing value, and start any other line with #."
 Texts = NDArray[Any]  # of dtype TEXT
 # In order of preference. A space stands for any run of spaces and tabs.
 DELIMITERS = ("\t", ";", ",", " ")
@@ -160,12 +161,11 @@ def header_names(line: str, delimiter: str, below: list[list[str]]) -> list[str]
     return [""] * _has_row_labels(line, names, below) + names
 
 
-def whole_rows(path: StrPath, rows: Iterable[Row], width: int) -> Iterator[Row]:
+def whole_rows(path: StrPath, rows: Iterable[Row], width: int, remedy: str = _WHOLE_ROWS) -> Iterator[Row]:
     """The rows, which must each have this many fields."""
     for number, row in rows:
         if len(row) != width and not fits(row, width):
             raise InputError(
-                f"{path}, line {number}: the table has {width} columns, but this row has {len(row)}. Give "
-                "every row every column, with NA for a missing value, and start any other line with #."
+                f"{path}, line {number}: the table has {width} columns, but this row has {len(row)}. {remedy}"
             )
         yield number, row

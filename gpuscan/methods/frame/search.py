@@ -26,7 +26,7 @@ from gpuscan.runtime.log import log
 from gpuscan.runtime.resources import format_bytes, memory_cap, used_memory
 from gpuscan.runtime.version import __version__
 
-Asked = TypeVar("Asked", bound=SearchOptions)
+VerbOptions = TypeVar("VerbOptions", bound=SearchOptions)
 
 
 class SearchRun(Run):
@@ -94,18 +94,18 @@ class SearchRun(Run):
         stack.callback(lambda: remove_streams(path.exists()))
         if options.checkpoint != 0:
             self.runner.checkpoint = checkpoint = stack.enter_context(
-                Checkpoint(path, digest, fingerprint, seconds)
+                Checkpoint(path, digest, self.settings["options"], fingerprint, seconds)
             )
             remove_streams(checkpoint.exists)
 
 
-class Analysis(ABC, Generic[Asked]):
+class Analysis(ABC, Generic[VerbOptions]):
     """A verb that searches. Making it refuses whatever can be refused before the study is read."""
 
     takes_classes = False
     default_transform = "rint"
 
-    def __init__(self, options: Asked) -> None:
+    def __init__(self, options: VerbOptions) -> None:
         self.options = options
 
     @abstractmethod

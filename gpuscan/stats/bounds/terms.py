@@ -49,7 +49,7 @@ class Limits(NamedTuple):
     """The norm of the values' rounding error."""
     deviance_error: Value = 0
     """The most that float32 loses of a deviance."""
-    case_share: Value = 0
+    case_proportion: Value = 0
     pearson_weight: Value = 0
     case_weight: Value = 0
     control_weight: Value = 0
@@ -165,7 +165,7 @@ class DevianceTerms(BoundTerms):
             rough_offset=error / weight - base - 9 * slope,
             empty_bonus=slope * EMPTY_CELL,
             deviance_error=error,
-            case_share=p,
+            case_proportion=p,
             pearson_weight=1 / (p * (1 - p)),
             case_weight=-1 / p**2,
             control_weight=1 / (1 - p) ** 2,
@@ -211,7 +211,7 @@ class DevianceTerms(BoundTerms):
         return self._excess(group) * rate * (limits.pearson_weight + rate * skew)
 
     def _excess(self, group: Cell) -> Value:
-        return group.cases - group.n * self.limits.case_share
+        return group.cases - group.n * self.limits.case_proportion
 
 
 def shared_out(group: Cell, case_odds: Value, control_odds: Value) -> tuple[Value, Value]:

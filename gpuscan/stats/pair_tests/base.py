@@ -102,7 +102,11 @@ class PairTest(ABC):
 
     @abstractmethod
     def margin(self, terms: Terms, needed: CriticalLine) -> Value:
-        """Negative only if the statistic is under the line. It is traced, so it may not branch on data."""
+        """Negative only if the statistic is under the line.
+
+        It is traced, so it has only + - * / >=, bool * float, and NumPy's maximum, minimum, reciprocal, sqrt
+        and log.
+        """
 
     @abstractmethod
     def statistics(self, tables: FlatTables, critical: Floats) -> tuple[Floats, Counts]:
