@@ -10,8 +10,8 @@ from gpuscan.cli import main
 def run() -> None:
     # Job schedulers stop a job with SIGTERM. Treated as Ctrl-C, it removes half-written files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # The libraries make a million lasting objects, which are not worth searching for cycles again and again.
-    gc.set_threshold(200_000)
+    # The libraries make some 300,000 lasting objects, which are not worth searching for cycles.
+    gc.set_threshold(500_000)
     status = main()
     gc.freeze()
     sys.exit(status)
