@@ -169,7 +169,7 @@ class Backend(ABC):
         self.fallback = fallback
         """Opens the stand-in for a faulty kernel. Without it, such a kernel stops the run."""
 
-    def _stand_in(self, fault: str | None) -> "Backend | None":
+    def stand_in(self, fault: str | None) -> "Backend | None":
         """The backend that takes the place of a kernel with this fault."""
         if fault is None:
             return None

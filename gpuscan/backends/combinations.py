@@ -43,6 +43,8 @@ class GroupLayout(NamedTuple):
     """[level, word]."""
     weights: NDArray[np.int32]
     """[weight, position], only those that are summed by cell."""
+    whole_weight: int
+    """At most the sum of a sample's weights."""
     squares: Floats
     unit: float
     """What 1 in `weights` stands for."""
@@ -51,6 +53,8 @@ class GroupLayout(NamedTuple):
     doubt: float
     """The excess of cases over controls that fixes a cell's label."""
     null_deviance: Bounds
+    small_null_deviance: Bounds
+    """For the first `TILE_SNPS` sizes: their own, and then the least of any size from theirs on."""
 
 
 class PackedSnps(NamedTuple):
@@ -99,6 +103,8 @@ def arrange(objective: Objective) -> GroupLayout:
     # Expected counts that are too low can only raise G.
     rounded = np.floor(weights) if objective.kind == ADJUSTED_GAIN else np.rint(weights)
     error = float(np.abs(weights - rounded).sum()) + 1
+    null = objective.null_deviance.astype(np.float32)
+    small = np.arange(TILE_SNPS).clip(max=len(null) - 1)
     return GroupLayout(
         kind=objective.kind,
         samples=samples,
@@ -106,12 +112,14 @@ def arrange(objective: Objective) -> GroupLayout:
         levels=levels.astype(np.int32),
         level_masks=np.packbits(at_level, axis=1, bitorder="little").view(np.uint32),
         weights=np.ascontiguousarray(rounded, np.int32),
+        whole_weight=int(rounded.sum(axis=0)[listed].min()),
         squares=np.square(weights[0]) if objective.kind == QMDR else np.zeros(len(samples)),
         unit=unit,
         error=error,
         # MDR calls exactly those cells high that add to the accuracy; GMDR goes by the sign of their sum.
         doubt=np.inf if objective.kind == MDR else error + 2.0**10,
-        null_deviance=objective.null_deviance.astype(np.float32),
+        null_deviance=null,
+        small_null_deviance=np.r_[null[small], np.minimum.accumulate(null[::-1])[::-1][small]],
     )
 
 

@@ -23,6 +23,11 @@ def open_backend(name: str) -> Backend:
     return openers[name]()
 
 
+def cpu_beside(backend: Backend) -> Backend:
+    """For what a GPU has no kernel for. It has a stand-in if the GPU has one."""
+    return _cpu() if backend.fallback is None else _best_cpu()
+
+
 def array_gpu(backend: Backend) -> ArrayGpu | None:
     """The backend's GPU, for array code."""
     gpu = getattr(backend, "gpu", None)

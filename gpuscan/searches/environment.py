@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from gpuscan.backends.base import Backend, CombinationScreen
-from gpuscan.backends.registry import open_backend
+from gpuscan.backends.registry import cpu_beside
 from gpuscan.cohort.study import Study
 from gpuscan.cohort.trait import rank_normalise
 from gpuscan.options.verbs import IgentOptions
@@ -114,7 +114,7 @@ class InteractionSpec(CombinationSpec):
         from gpuscan.backends.cpu.environment import interaction_screen
 
         # The GPU's kernels have no bound for this test.
-        counting = backend if backend.name == "cpu" else open_backend("cpu")
+        counting = backend if backend.name == "cpu" else cpu_beside(backend)
         return interaction_screen(counting, self.test, self.cohort.n_variants, chunks)
 
     def _needed(self, log10p: Floats) -> Floats:

@@ -3,7 +3,7 @@
 import io
 import shutil
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import combinations
 
 import numpy as np
@@ -296,6 +296,24 @@ def test_both_screens_agree_on_many_pairs(score, shape):
     if shape == "complete" or score in ("qmdr", "gain"):
         # An accuracy reaches the pair screen through an inequality, which is loose for so few samples.
         assert tuned.refined < 600 * 599 / 2 / (5 if score == "gmdr" else 10)
+
+
+@pytest.mark.parametrize("shape", ["complete", "missing"])
+@pytest.mark.parametrize("score", ["gain", "adjusted"])
+def test_prefixes_with_more_cells_than_samples_lose_no_extension(score, shape):
+    spec = replace(hard_spec(score, shape, 4, 40), size=7)
+    screen = open_backend("cpu").combination_screen(
+        spec.objective, 40, [spec.cohort.allele_counts(range(40))]
+    )
+    prefixes = np.random.default_rng(0).permuted(np.tile(np.arange(40, dtype=np.int32), (9, 1)), axis=1)
+    suspects = partial(screen.suspects, prefixes[:, :6].copy(), np.full(9, 40, np.int32))
+    members, bounds, df = suspects(spec.critical((-np.inf,)))
+    exact, scores = spec.statistics(members), spec.scores(members)[:, 0]
+    assert (df == exact[:, 1]).all()
+    assert (bounds[:, 0] >= exact[:, 3]).all()
+    cutoff = np.quantile(scores, 0.9)
+    passed = set(map(tuple, suspects(spec.critical((cutoff,))).members.tolist()))
+    assert passed >= set(map(tuple, members[scores >= cutoff].tolist()))
 
 
 def test_an_extension_search_is_the_same_on_every_backend(make_backend, monkeypatch):

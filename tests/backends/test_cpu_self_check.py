@@ -1,11 +1,14 @@
 """The CPU's kernels are used only once they have matched NumPy."""
 
+from functools import partial
+
+import numpy as np
 import pandas as pd
 import pytest
 from support.cli import small_arrays
 
 import gpuscan
-from gpuscan.backends.cpu import backend, combinations, counter, folds, sorted_combinations
+from gpuscan.backends.cpu import backend, combinations, counter, environment, folds, sorted_combinations
 from gpuscan.runtime.errors import BackendError
 from gpuscan.stats.combinations import ADJUSTED_GAIN, GAIN, GMDR, MDR, QMDR
 from gpuscan.stats.pair_tests import JOINT
@@ -57,3 +60,25 @@ def test_the_rough_bound_of_the_sorting_screen_is_checked(unchecked, monkeypatch
     assert backend.sorted_fault(GAIN) is None
     monkeypatch.setattr(sorted_combinations, "two_class_constants", lambda p: [p, 2, 0, 0])
     assert "lost" in backend.sorted_fault(GAIN)
+
+
+def test_a_low_bound_on_the_interaction_with_an_environment_is_refused_or_replaced(
+    unchecked, monkeypatch, caplog
+):
+    calls, trait = small_arrays()
+    levels = np.arange(len(trait)) % 2
+    trait = trait + 2 * levels * (calls[:, 0] == calls[:, 1])
+    search = partial(gpuscan.igent, calls, pheno=trait, env=levels, order=3, rank_by="interaction", top=3)
+    right, suspects = search(backend="numpy").table, environment._InteractionScreen.suspects
+
+    def too_low(*arguments):
+        found = suspects(*arguments)
+        return found._replace(bounds=0.1 * found.bounds)
+
+    monkeypatch.setattr(environment._InteractionScreen, "suspects", too_low)
+    with pytest.raises(
+        BackendError, match=r"failed its self-check: a bound on an interaction.*--backend numpy"
+    ):
+        search(backend="cpu")
+    pd.testing.assert_frame_equal(search().table, right)
+    assert "The numpy backend counts in its place" in caplog.text

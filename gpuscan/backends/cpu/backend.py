@@ -34,7 +34,7 @@ class CpuBackend(Backend):
     def pair_counter(
         self, samples: Integers, trait: ScanValues, tests: tuple[PairTest, ...], *, missing: bool
     ) -> PairCounter[Any]:
-        if stand_in := self._stand_in(pair_fault(PairScreen(trait.kind, tests), missing)):
+        if stand_in := self.stand_in(pair_fault(PairScreen(trait.kind, tests), missing)):
             return stand_in.pair_counter(samples, trait, tests, missing=missing)
         return _counter(self.capacity, tests, missing, samples, trait)
 
@@ -49,14 +49,14 @@ class CpuBackend(Backend):
     ) -> FoldScreen:
         if folds is None:
             return super().fold_screen(samples, trait, tests, folds, missing=missing)
-        if stand_in := self._stand_in(fold_fault(PairScreen(trait.kind, tests), missing)):
+        if stand_in := self.stand_in(fold_fault(PairScreen(trait.kind, tests), missing)):
             return stand_in.fold_screen(samples, trait, tests, folds, missing=missing)
         return _fold_screen(self.capacity, tests, missing, samples, trait, folds)
 
     def combination_screen(
         self, objective: Objective, n_snps: int, chunks: Iterable[AlleleCounts]
     ) -> CombinationScreen:
-        if stand_in := self._stand_in(combinations_fault(objective.kind)):
+        if stand_in := self.stand_in(combinations_fault(objective.kind)):
             return stand_in.combination_screen(objective, n_snps, chunks)
         return _combination_screen(objective, n_snps, chunks)
 
@@ -67,7 +67,7 @@ class CpuBackend(Backend):
 
         if not suits(objective, size, n_snps):
             return self.combination_screen(objective, n_snps, chunks)
-        if stand_in := self._stand_in(sorted_fault(objective.kind)):
+        if stand_in := self.stand_in(sorted_fault(objective.kind)):
             return stand_in.exhaustive_screen(objective, size, n_snps, chunks)
         return SortedCombinationScreen(objective, size, n_snps, chunks)
 

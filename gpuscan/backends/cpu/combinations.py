@@ -5,7 +5,7 @@ the fold that the list of all samples leaves out. Its last cell is the sum of th
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,17 @@ from gpuscan.backends.combinations import (
     arrange,
     pack_snps,
 )
+from gpuscan.backends.cpu.cell_lists import (
+    CellLists,
+    Words,
+    count_cells,
+    list_cells,
+    list_samples,
+    most_cells,
+    sum_cells,
+    weight_totals,
+)
+from gpuscan.backends.cpu.sorted_instructions import look_up, lookup_shape
 from gpuscan.backends.cpu.vectors import FLOATS, INT, INTS, LANES, Code, vector_code
 from gpuscan.backends.trace import Traced
 from gpuscan.runtime.arrays import Bits, Floats, aligned_zeros
@@ -40,44 +51,7 @@ from gpuscan.stats.combinations import ADJUSTED_GAIN, FIRST, GAIN, GMDR, MDR, QM
 from gpuscan.stats.tables import GENOTYPES
 
 _inflation = lean_jit(sparse_inflation)
-
-
-@vector_code(constants=1)
-def count_cell(
-    code: Code, n_planes: int, tile: Any, n_words: Any, mask: Any, start: Any, stop: Any, counts: Any, at: Any
-) -> None:
-    """Count each genotype among the mask's samples in some words. With two planes the third has the rest."""
-    builder = code.builder
-    planes = [code.at(tile, code.times(n_words, plane * LANES)) for plane in range(n_planes)]
-    totals, size = [code.variable(INTS(None)) for _ in planes], code.variable(INT(0))
-    with cgutils.for_range(builder, stop, start=start) as word:
-        bits = builder.load(code.at(mask, word.index))
-        builder.store(builder.add(builder.load(size), code.call("llvm.ctpop.i32", INT, bits)), size)
-        for plane, total in zip(planes, totals, strict=True):
-            both = builder.and_(code.splat(bits), code.load(plane, code.times(word.index, LANES)))
-            builder.store(builder.add(builder.load(total), code.call("llvm.ctpop.v16i32", INTS, both)), total)
-    results = [builder.load(total) for total in totals]
-    if n_planes < GENOTYPES:
-        results.append(builder.sub(code.splat(builder.load(size)), builder.add(*results)))
-    for genotype, result in enumerate(results):
-        code.store(result, code.at(counts, code.times(at, LANES)), genotype * LANES)
-
-
-@vector_code()
-def add_weights(code: Code, tile: Any, n_words: Any, places: Any, weights: Any, sums: Any) -> None:
-    """Add each position's weight to the three vectors at its place, in the lanes that have that genotype."""
-    builder = code.builder
-    with cgutils.for_range(builder, n_words) as word:
-        first = code.at(tile, code.times(word.index, LANES))
-        planes = [code.load(first, code.times(n_words, plane * LANES)) for plane in range(GENOTYPES)]
-        word_places, word_weights = (code.at(each, code.times(word.index, 32)) for each in (places, weights))
-        for bit in range(32):
-            target = code.at(sums, builder.zext(builder.load(code.at(word_places, bit)), n_words.type))
-            weight = code.splat(builder.load(code.at(word_weights, bit)))
-            for genotype, plane in enumerate(planes):
-                has = builder.icmp_unsigned("!=", builder.and_(plane, code.splat(1 << bit)), INTS(None))
-                before = code.load(target, genotype * LANES)
-                code.store(builder.select(has, builder.add(before, weight), before), target, genotype * LANES)
+_EPSILON = 2.0**-23
 
 
 @vector_code()
@@ -151,9 +125,24 @@ def add_deviance(code: Code, observed: Any, basis: Any, n_cells: Any, scale: Any
 
 
 @vector_code()
-def count_occupied(code: Code, sizes: Any, n_cells: Any, result: Any) -> None:
-    (count,) = _sums(code, n_cells, lambda cell: (np.minimum(_read(code, sizes, cell), 1),))
-    code.store(count.name, result)
+def sum_occupied(code: Code, sizes: Any, n_cells: Any, null_terms: Any, count: Any, null_sum: Any) -> None:
+    """Count the occupied cells, and sum at most their null deviances, from a table in a register."""
+    builder, (_, kind) = code.builder, lookup_shape(code)
+    last = kind.count - 1
+    table = builder.insert_element(
+        code.load(null_terms, 0, kind), code.load(null_terms, LANES + last, INT), INT(last)
+    )
+
+    def terms(cell: Any) -> list[Any]:
+        size = code.load(sizes, code.times(cell, LANES))
+        least = look_up(code, table, code.call("llvm.umin.v16i32", INTS, size, code.splat(last)))
+        return [
+            np.minimum(_read(code, sizes, cell), 1),
+            Traced(code, builder.bitcast(least, FLOATS), "float"),
+        ]
+
+    for total, result in zip(code.sums(n_cells, 2, terms), (count, null_sum), strict=True):
+        code.store(total.name, result)
 
 
 @vector_code(types.int64)
@@ -169,18 +158,14 @@ def reaching(code: Code, bounds: Any, critical: Any) -> Any:
 class Buffers(NamedTuple):
     """One call's buffers."""
 
-    masks: Bits
-    """[cell of the prefix, word]."""
-    places: NDArray[np.int32]
-    """For each position, where its group and its cell of the prefix start in a channel of `table`."""
-    weights: NDArray[np.int32]
-    """The layout's, with 0 for samples that lack a call of the prefix."""
     squares: Floats
     """For each list, at most the trait's squares over the prefix's samples."""
     table: NDArray[np.int32]
     bounds: Bounds
     """[list, lane]."""
     df: Bounds
+    null_sums: Bounds
+    """At most the sum of the cells' null deviances."""
     scratch: Bounds
 
 
@@ -192,9 +177,13 @@ class CpuCombinationScreen(CombinationScreen):
         self.columns = pack_snps(self.layout, n_snps, chunks)
 
     def suspects(self, prefixes: Members, stops: NDArray[np.int32], critical: Bounds) -> Suspects:
-        return self.run_kernel(_kernel(self.layout.kind), prefixes, stops, critical)
+        return self.run_on_lists(_kernel(self.layout.kind), prefixes, stops, critical)
 
-    def run_kernel(
+    @cached_property
+    def _totals(self) -> Words:
+        return weight_totals(self.layout, self.columns)
+
+    def run_on_lists(
         self,
         kernel: Callable[..., int],
         prefixes: Members,
@@ -203,17 +192,29 @@ class CpuCombinationScreen(CombinationScreen):
         *more: Any,
     ) -> Suspects:
         """`kernel` takes what those of `_kernel` do, and then `more`."""
+        lists, n_cells = (
+            CellLists.empty(self.layout, prefixes.shape[1]),
+            most_cells(self.layout, prefixes.shape[1]),
+        )
+        return self.run_kernel(kernel, n_cells, prefixes, stops, critical, lists, self._totals, *more)
+
+    def run_kernel(
+        self,
+        kernel: Callable[..., int],
+        n_cells: int,
+        prefixes: Members,
+        stops: NDArray[np.int32],
+        critical: Bounds,
+        *more: Any,
+    ) -> Suspects:
+        """A prefix has up to `n_cells`. `kernel` takes `more` after its place for the suspects."""
         layout, most, n_lists = self.layout, int(stops.sum()), len(critical)
-        n_levels, n_words = layout.level_masks.shape
-        n_masks = n_levels * GENOTYPES ** prefixes.shape[1]
         work = Buffers(
-            masks=np.empty((n_masks, n_words), np.uint32),
-            places=np.empty_like(layout.levels),
-            weights=np.empty_like(layout.weights),
             squares=np.empty(len(layout.group_ends) + 1),
-            table=aligned_zeros((3, len(layout.group_ends) + 2, GENOTYPES * n_masks + 1, LANES), np.int32),
+            table=aligned_zeros((3, len(layout.group_ends) + 2, GENOTYPES * n_cells + 1, LANES), np.int32),
             bounds=np.empty((n_lists, LANES), np.float32),
             df=np.zeros(LANES, np.float32),
+            null_sums=np.empty(LANES, np.float32),
             scratch=np.empty((2, LANES), np.float32),
         )
         found = Suspects(
@@ -226,44 +227,25 @@ class CpuCombinationScreen(CombinationScreen):
 
 
 @lean_jit
-def split_masks(layout: GroupLayout, planes: Bits, prefix: NDArray[np.int32], masks: Bits) -> None:
-    """Cut the environment's levels into the prefix's cells, last cell first so that it works in place."""
-    n_masks, n_words = layout.level_masks.shape
-    for level in range(n_masks):
-        for word in range(n_words):
-            masks[level, word] = layout.level_masks[level, word]
-    for snp in prefix:
-        tile, lane = divmod(snp, LANES)
-        n_masks *= GENOTYPES
-        for cell in range(n_masks - 1, -1, -1):
-            parent, genotype = divmod(cell, GENOTYPES)
-            for word in range(n_words):
-                masks[cell, word] = masks[parent, word] & planes[tile, genotype, word, lane]
+def narrowed(work: Buffers, n_cells: int) -> Buffers:
+    """With a table for a prefix that occupies only so many cells."""
+    n_channels, n_rows, width = len(work.table), work.table.shape[1], GENOTYPES * n_cells + 1
+    table = work.table.reshape(-1)[: n_channels * n_rows * width * LANES].reshape(
+        n_channels, n_rows, width, LANES
+    )
+    for row in range(n_rows - 1, n_channels * n_rows, n_rows):
+        for cell in range(width):
+            sum_vectors(table, row * width + cell, 0, 0)  # the sum of nothing: a vector of zeros
+    return Buffers(work.squares, table, work.bounds, work.df, work.null_sums, work.scratch)
 
 
 @lean_jit
-def _place_samples(layout: GroupLayout, planes: Bits, prefix: NDArray[np.int32], work: Buffers) -> None:
-    """Fill `places`, `weights` and `squares`."""
+def _bound_squares(layout: GroupLayout, called: Bits, work: Buffers) -> None:
     start, whole = 0, 0.0
     for group, stop in enumerate(layout.group_ends):
         squares = 0.0
         for word in range(start, stop):
-            positions = slice(32 * word, 32 * word + 32)
-            places, levels, called = work.places[positions], layout.levels[positions], np.uint32(0xFFFFFFFF)
-            for bit in range(len(places)):
-                places[bit] = levels[bit]
-            for snp in prefix:
-                calls = planes[snp // LANES, :, word, snp % LANES]
-                called &= calls[0] | calls[1] | calls[2]
-                for bit in range(len(places)):
-                    places[bit] = GENOTYPES * places[bit] + (calls[1] >> bit & 1) + 2 * (calls[2] >> bit & 1)
-            for bit in range(len(places)):
-                places[bit] = (group * work.table.shape[2] + GENOTYPES * places[bit]) * LANES
-            for channel in range(len(work.weights)):
-                kept, weights = work.weights[channel, positions], layout.weights[channel, positions]
-                for bit in range(len(places)):
-                    kept[bit] = weights[bit] if called >> bit & 1 else 0
-            squares += _sum_at_bits(layout.squares[positions], called)
+            squares += _sum_at_bits(layout.squares[32 * word : 32 * word + 32], called[word])
         work.squares[group] = squares
         start, whole = stop, whole + squares
     work.squares[-1] = 0
@@ -277,33 +259,6 @@ def _sum_at_bits(values: Floats, bits: np.uint32) -> float:
     for bit in range(len(values)):
         total += values[bit] if bits >> bit & 1 else 0.0
     return total
-
-
-@lean_jit
-def count_tile(
-    layout: GroupLayout, tile: Bits, complete: bool, masks: Bits, counts: NDArray[np.int32]
-) -> None:
-    start, n_words = 0, masks.shape[1]
-    for group, stop in enumerate(layout.group_ends):
-        for cell in range(len(masks)):
-            at = group * counts.shape[1] + GENOTYPES * cell
-            if complete:
-                count_cell(2, tile, n_words, masks[cell], start, stop, counts, at)
-            else:
-                count_cell(3, tile, n_words, masks[cell], start, stop, counts, at)
-        start = stop
-    add_margins(counts)
-
-
-@lean_jit
-def _weigh(tile: Bits, work: Buffers) -> None:
-    for channel in range(len(work.weights)):
-        sums = work.table[FIRST + channel]
-        for group in range(len(sums) - 2):
-            for cell in range(sums.shape[1]):
-                sum_vectors(sums, group * sums.shape[1] + cell, 0, 0)  # the sum of nothing: a vector of zeros
-        add_weights(tile, tile.shape[1], work.places, work.weights[channel], sums)
-        add_margins(sums)
 
 
 @lean_jit
@@ -339,6 +294,12 @@ def bound_gain(layout: GroupLayout, work: Buffers) -> None:
     table, scale, classes, bounds = work.table, work.scratch[0], work.scratch[1], work.bounds[0]
     whole, n_cells = table.shape[1] - 2, table.shape[2] - 1
     adjusted = layout.kind == ADJUSTED_GAIN
+    sizes, controls, cases = table[SIZE, whole], table[FIRST, whole], table[SECOND, whole]
+    for cell in range(len(sizes) if adjusted else 0):
+        for lane in range(sizes.shape[1]):
+            controls[cell, lane] = max(
+                np.int32(sizes[cell, lane] * layout.whole_weight - cases[cell, lane]), np.int32(0)
+            )
     for lane in range(LANES):
         bounds[lane] = classes[lane] = 0
     for label in range(whole):
@@ -350,7 +311,7 @@ def bound_gain(layout: GroupLayout, work: Buffers) -> None:
         add_deviance(
             table[SIZE, label], table[FIRST + label if adjusted else SIZE, whole], n_cells, scale, bounds
         )
-    count_occupied(table[SIZE, whole], n_cells, work.df)
+    sum_occupied(sizes, n_cells, layout.small_null_deviance, work.df, work.null_sums)
     for lane in range(len(scale)):
         work.df[lane] = max(work.df[lane] - np.float32(1), np.float32(0)) * (classes[lane] - np.float32(1))
 
@@ -382,7 +343,12 @@ def collect(
     for lane in range(n_lanes if passing else 0):
         df, passes = int(work.df[lane]), False
         if gain and bounds[0, lane] >= critical[0, df]:
-            bounds[0, lane] /= _sparse_inflation(layout, work.table[SIZE, -2, :, lane], df)
+            sizes = work.table[SIZE, -2, :, lane]
+            null_sum = work.null_sums[lane] * (1 - _EPSILON * len(sizes))
+            inflation = _inflation(null_sum - layout.null_deviance[sizes[-1]], df)
+            if bounds[0, lane] >= critical[0, df] * inflation:
+                inflation = _sparse_inflation(layout, sizes, df)
+            bounds[0, lane] /= inflation
         for each in range(len(bounds)):
             passes |= bounds[each, lane] >= critical[each, df]
         if passes:
@@ -398,6 +364,7 @@ def collect(
 @cache
 def _kernel(kind: int) -> Callable[..., int]:
     counted, weighted, gain = kind not in (MDR, GMDR), kind != GAIN, kind in (GAIN, ADJUSTED_GAIN)
+    squared, first_weight = kind == QMDR, int(kind == ADJUSTED_GAIN)
 
     @lean_jit
     def screen(
@@ -406,22 +373,31 @@ def _kernel(kind: int) -> Callable[..., int]:
         prefixes: Members,
         stops: NDArray[np.int32],
         critical: Bounds,
-        work: Buffers,
+        buffers: Buffers,
         found: Suspects,
+        lists: CellLists,
+        totals: Words,
     ) -> int:
         """Fill the start of `found`, and return how many there are."""
         n_found = np.int64(0)  # For a plain 0, Numba would compile `collect` twice.
         for index in range(len(prefixes)):
             prefix = prefixes[index]
-            if counted:
-                split_masks(layout, columns.planes, prefix, work.masks)
+            n_cells = list_cells(layout, columns.planes, prefix, lists)
+            work = narrowed(buffers, n_cells)
             if weighted:
-                _place_samples(layout, columns.planes, prefix, work)
+                for weight in range(first_weight, len(totals)):
+                    list_samples(layout, weight, n_cells, lists)
+            if squared:
+                _bound_squares(layout, lists.called, work)
             for tile in range(-(-stops[index] // LANES)):
+                planes = columns.planes[tile]
                 if counted:
-                    count_tile(layout, columns.planes[tile], columns.complete, work.masks, work.table[SIZE])
+                    count_cells(planes, columns.complete, lists, work.table[SIZE])
                 if weighted:
-                    _weigh(columns.planes[tile], work)
+                    for weight in range(first_weight, len(totals)):
+                        sums = work.table[FIRST + weight]
+                        sum_cells(planes, columns.complete, totals[weight, tile], weight, lists, sums)
+                        add_margins(sums)
                 if gain:
                     bound_gain(layout, work)
                 else:

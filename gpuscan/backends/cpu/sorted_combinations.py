@@ -86,8 +86,6 @@ class Strata(NamedTuple):
     """[pair of tiles, row SNP, channel in use, stratum, product, lane], for the first tiles."""
     squares: Floats
     """For each list, at most the trait's squares."""
-    whole_weight: int
-    """At most the sum of a sample's two weights."""
 
 
 class Workspace(NamedTuple):
@@ -158,7 +156,7 @@ class SortedCombinationScreen(CpuCombinationScreen):
         if not hasattr(self._local, "workspace"):
             self._local.workspace = self._workspace()
         more = self._strata, self._local.workspace, limits, mode
-        return self.run_kernel(_screen, prefixes, stops, critical, *more)
+        return self.run_kernel(_screen, GENOTYPES * self._n_cells, prefixes, stops, critical, *more)
 
     def _rough_limits(self, by_df: Bounds) -> Bounds:
         """What `may_gain` needs; empty if it does not apply."""
@@ -220,7 +218,6 @@ def _stratify(layout: GroupLayout, columns: PackedSnps, n_cells: int, kept_tiles
         turned=turned,
         pairs=aligned_zeros((kept_tiles * (kept_tiles + 1) // 2, *shape), np.int32),
         squares=(squares.sum() * (1 - CANCELLATION) - squares) * (1 - SQUARES_MARGIN),
-        whole_weight=int(both[listed].min()),
     )
 
 
@@ -333,11 +330,6 @@ def _bound_table(
     table, kind = work.table, layout.kind
     for channel in strata.channels:
         add_margins(table[channel])
-    if kind == ADJUSTED_GAIN:
-        sizes, controls, cases = table[SIZE, -2], table[FIRST, -2], table[SECOND, -2]
-        for cell in range(len(sizes)):
-            for lane in range(sizes.shape[1]):
-                controls[cell, lane] = max(sizes[cell, lane] * strata.whole_weight - cases[cell, lane], 0)
     if kind in (GAIN, ADJUSTED_GAIN):
         bound_gain(layout, work)
         return

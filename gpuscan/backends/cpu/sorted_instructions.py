@@ -36,7 +36,7 @@ def transpose_tiles(code: Code, source: Any, places: Any, step: Any, target: Any
         code.store(vector, target, code.times(target_step, index))
 
 
-def _subsets(code: Code) -> tuple[int, Any]:
+def lookup_shape(code: Code) -> tuple[int, Any]:
     """How many samples one permutation of a register looks up, and that register's type."""
     bits = 4 if code.avx512 else 3
     return bits, ir.VectorType(INT, 2**bits)
@@ -44,7 +44,7 @@ def _subsets(code: Code) -> tuple[int, Any]:
 
 @vector_code()
 def sum_subsets(code: Code, weights: Any, n_words: Any, sums: Any) -> None:
-    builder, (bits, kind) = code.builder, _subsets(code)
+    builder, (bits, kind) = code.builder, lookup_shape(code)
     with cgutils.for_range(builder, n_words) as word:
         own, target = (
             code.at(each, code.times(word.index, step))
@@ -59,7 +59,7 @@ def sum_subsets(code: Code, weights: Any, n_words: Any, sums: Any) -> None:
             code.store(total, target, first // bits * kind.count)
 
 
-def _look_up(code: Code, table: Any, keys: Any) -> Any:
+def look_up(code: Code, table: Any, keys: Any) -> Any:
     """The table's entry for the low bits of each key."""
     if code.avx512:
         return code.call("llvm.x86.avx512.permvar.si.512", INTS, table, keys)
@@ -78,7 +78,7 @@ def _sum_bits(
     code: Code, words: Callable[[Any], list[Any]], start: Any, size: Any, subset_sums: Any | None
 ) -> list[Any]:
     """For each vector that `words` gives, count or weigh its bits at `size` samples from word `start`."""
-    builder, (bits, kind) = code.builder, _subsets(code)
+    builder, (bits, kind) = code.builder, lookup_shape(code)
     totals = [code.variable(INTS(None)) for _ in words(start)]  # LLVM removes these unused loads.
     stop = builder.add(start, builder.lshr(builder.add(size, size.type(WORD - 1)), size.type(5)))
     with cgutils.for_range(builder, stop, start=start) as word:
@@ -94,13 +94,13 @@ def _sum_bits(
             with cgutils.for_range_slice(builder, size.type(0), left, size.type(bits)) as (_, index):
                 table = code.load(tables, code.times(index, kind.count), kind)
                 for total, key in zip(totals, keys, strict=True):
-                    found = _look_up(code, table, builder.load(key))
+                    found = look_up(code, table, builder.load(key))
                     builder.store(builder.add(builder.load(total), found), total)
                     builder.store(builder.lshr(builder.load(key), code.splat(bits)), key)
     return [builder.load(total) for total in totals]
 
 
-def _prefetch(code: Code, pointer: Any) -> None:
+def prefetch(code: Code, pointer: Any) -> None:
     address = code.builder.bitcast(pointer, cgutils.voidptr_t)
     code.call("llvm.prefetch.p0", ir.VoidType(), address, INT(0), INT(3), INT(1))
 
@@ -190,7 +190,7 @@ def fill_channel(
         own_pair = code.at(pair, code.times(stratum.index, n_planes**2 * LANES))
         target = code.at(table, builder.load(code.at(targets, stratum.index)))
         for vector in range(n_planes**2):
-            _prefetch(code, code.at(own_pair, builder.add(ahead, one.type(vector * LANES))))
+            prefetch(code, code.at(own_pair, builder.add(ahead, one.type(vector * LANES))))
         counted = [code.variable(INTS(None)) for _ in range(n_planes**2)]
 
         def store_cells(products: list[Any], cell: Any) -> None:

@@ -58,14 +58,14 @@ class CudaBackend(Backend):
         variant = choose_variant(
             self.instruction, screen_for(trait.kind, tests), 2 + missing, len(samples), self.gpu.capability
         )
-        if stand_in := self._stand_in(variant_fault(self.gpu, variant)):
+        if stand_in := self.stand_in(variant_fault(self.gpu, variant)):
             return stand_in.pair_counter(samples, trait, tests, missing=missing)
         return CudaCounter(self.gpu, variant, self.capacity, samples, trait, tests)
 
     def combination_screen(
         self, objective: Objective, n_snps: int, chunks: Iterable[AlleleCounts]
     ) -> CombinationScreen:
-        if stand_in := self._stand_in(combinations_fault(self.gpu, objective.kind)):
+        if stand_in := self.stand_in(combinations_fault(self.gpu, objective.kind)):
             return stand_in.combination_screen(objective, n_snps, chunks)
         return CudaCombinationScreen(self.gpu, objective, n_snps, chunks)
 
@@ -122,5 +122,5 @@ def checked_gpu() -> Device:
     variant = choose_variant(
         best_instruction(gpu.capability), PairScreen(TraitKind.BINARY, DEFAULT_TESTS), 2, 1, gpu.capability
     )
-    CudaBackend(gpu)._stand_in(variant_fault(gpu, variant))
+    CudaBackend(gpu).stand_in(variant_fault(gpu, variant))
     return gpu
