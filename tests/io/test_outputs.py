@@ -40,6 +40,42 @@ def test_a_table_is_plain_text_with_na_and_ten_digits(tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(results.read_results(tmp_path / "t"), table, rtol=1e-9, atol=0)
 
 
+def test_numbers_are_written_as_printf_writes_them(tmp_path):
+    random = np.random.default_rng(0)
+    powers = np.array([float(f"1e{power}") for power in range(-323, 309)])
+    floats = np.concatenate(
+        [
+            np.frombuffer(random.bytes(8 * 20_000), np.float64),
+            random.normal(size=20_000) * 10.0 ** random.integers(-7, 13, 20_000),
+            (random.integers(10**9, 10**10, 2000) + 0.5) * 10.0 ** random.integers(-14, 4, 2000),
+            np.arange(-2048, 2048) / 2048,
+            *(powers * near for near in (1, 1 - 2e-16, 1 - 4e-11, 1 - 5e-11, 1 - 6e-11)),
+            [np.inf, -np.inf, np.nan, -np.nan, -0.0, np.finfo(float).max],
+        ]
+    )
+    whole = random.integers(-(2**63), 2**63, len(floats)) >> random.integers(64, size=len(floats))
+    whole[:2] = -(2**63), 2**63 - 1
+    results.write_results(tmp_path / "t", pd.DataFrame({"T": floats, "N": whole}), threads=2)
+    texts = (f"{value + 0:.10g}".replace("nan", "NA") for value in floats.tolist())
+    expected = [f"{text}\t{number}" for text, number in zip(texts, whole, strict=True)]
+    assert (tmp_path / "t").read_text().splitlines() == ["T\tN", *expected]
+
+
+def test_columns_of_other_types_are_written_as_text(tmp_path):
+    columns = {
+        "SNP": pd.Series(["a\tb", None, "\u00e9\udcff"], dtype=object),
+        "CHR": pd.Categorical(["", "X", None]),
+        "N": pd.array([None, 2, -3], "Int64"),
+        "BEST": [True, False, True],
+    }
+    results.write_results(tmp_path / "t", pd.DataFrame(columns))
+    assert (tmp_path / "t").read_bytes().split(b"\n")[1:-1] == [
+        b'"a\tb"\t\tNA\tTrue',
+        b"NA\tX\t2\tFalse",
+        b"\xc3\xa9\xff\tNA\t-3\tTrue",
+    ]
+
+
 @pytest.mark.parametrize(
     ("count", "text"), [(0, "0 bytes"), (999, "999 bytes"), (999_999, "1 MB"), (1.234e12, "1.23 TB")]
 )

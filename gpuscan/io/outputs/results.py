@@ -7,25 +7,35 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from gpuscan.io.outputs.rows import NO_VALUE, join_rows
 from gpuscan.options.declaration import StrPath
+from gpuscan.runtime.arrays import Bytes
+from gpuscan.runtime.threads import thread_map
 
-NO_VALUE = "NA"
-_ROWS_AT_ONCE = 20_000
+_ROWS_AT_ONCE, _MOST_PARTS = 5_000, 16
 _TEXT_COLUMN = re.compile(
     r"(CHR|SNP|BEST_SNP|GENES)\d*|A[12](_\d)?|PATTERN|FLAGS|REFIT_NOTE|VERDICT|SNPS|GENOTYPES|[FI]ID"
     r"|TRAIT|NAME|STATUS|MESSAGE|JUDGED_BY|DIRECTION|C\d+_NOTE|REPLICATION(_TEST)?"
 )
-_NEEDS_QUOTES = re.compile(r'["\t\r\n]')
+_NEEDS_QUOTES = '"\t\r\n'
 
 
-def write_results(path: Path, table: pd.DataFrame) -> None:
+def write_results(path: Path, table: pd.DataFrame, threads: int = 1) -> None:
     """Write one header line and the rows. Only a field with a quote mark or a tab in it is quoted."""
-    with path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
-        file.write("\t".join(_quoted(list(map(str, table.columns)))) + "\n")
-        for start in range(0, len(table), _ROWS_AT_ONCE):
-            columns = (_fields(column) for _, column in table.iloc[start : start + _ROWS_AT_ONCE].items())
-            file.write("\n".join(map("\t".join, zip(*columns, strict=True))) + "\n")
+    columns = [_values(column) for _, column in table.items()]
+
+    def lines(start: int) -> Bytes:
+        parts = [column[start : start + _ROWS_AT_ONCE] for column in columns]
+        fields = [_fields(part.tolist()) if part.dtype == object else part for part in parts]
+        return join_rows(fields, len(parts[0]))
+
+    starts, step = range(0, len(table), _ROWS_AT_ONCE), min(4 * threads, _MOST_PARTS)
+    with path.open("wb") as file:
+        file.write(_fields(list(map(str, table.columns)))[:-1] + b"\n")
+        for first in range(0, len(starts), step):
+            file.writelines(part.data for part in thread_map(lines, starts[first : first + step], threads))
 
 
 def read_results(path: StrPath, *, columns: Collection[str] | None = None) -> pd.DataFrame:
@@ -49,18 +59,26 @@ def is_text_column(name: str) -> bool:
     return _TEXT_COLUMN.fullmatch(name) is not None
 
 
-def _fields(column: "pd.Series[Any]") -> list[str]:
-    if column.dtype.kind not in "fiu":
-        return _quoted(list(map(str, column.to_numpy(object, na_value=NO_VALUE))))
-    # Formatting takes most of the time, and many columns repeat their values. Adding 0 turns -0.0 into 0.0.
-    places, different = pd.factorize(column + 0)
-    form = "%.10g\t" if column.dtype.kind == "f" else "%d\t"
-    texts = (form * len(different) % tuple(different.tolist()) + NO_VALUE).split("\t")
-    fields: list[str] = np.array(texts, object)[places].tolist()  # no value has the place -1
-    return fields
+def _values(column: "pd.Series[Any]") -> NDArray[Any]:
+    """As int64, float64 or objects."""
+    if column.dtype.kind == "f":
+        return column.to_numpy(np.float64, na_value=np.nan)
+    if column.dtype.kind in "iu" and not column.hasnans:
+        return column.to_numpy(np.int64)
+    return np.asarray(column.astype(object) if column.dtype.kind != "O" else column, object)
 
 
-def _quoted(texts: list[str]) -> list[str]:
-    if not _NEEDS_QUOTES.search("".join(texts)):
-        return texts
-    return ['"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text for text in texts]
+def _fields(values: list[Any]) -> bytes:
+    """With a tab after each."""
+    try:
+        joined = "".join(values)
+    except TypeError:
+        values = [NO_VALUE if pd.isna(value) else str(value) for value in values]
+        joined = "".join(values)
+    if _needs_quotes(joined):
+        values = ['"' + text.replace('"', '""') + '"' if _needs_quotes(text) else text for text in values]
+    return ("\t".join(values) + "\t").encode(errors="surrogateescape")
+
+
+def _needs_quotes(text: str) -> bool:
+    return any(mark in text for mark in _NEEDS_QUOTES)
