@@ -15,6 +15,8 @@ def run() -> None:
     os.close(spare)
     # Job schedulers stop a job with SIGTERM. Treated as Ctrl-C, it removes half-written files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A run sets the threads of BLAS where it wants more than one. Until then they would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # The libraries make some 300,000 lasting objects, which are not worth searching for cycles.
     gc.set_threshold(500_000)
     status = main()

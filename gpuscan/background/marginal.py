@@ -1,10 +1,15 @@
 """Each SNP's tests alone, for a cohort."""
 
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from gpuscan.background.genotype_values import standardised
 from gpuscan.cohort.cohort import Cohort
 from gpuscan.runtime.arrays import Floats, Positions, spread
+from gpuscan.runtime.context import setting
 from gpuscan.runtime.errors import InputError
 from gpuscan.runtime.threads import thread_map
 from gpuscan.stats.calls import CODE_OF_COPIES
@@ -14,12 +19,22 @@ from gpuscan.stats.tables import ScanValues
 
 _BATCH_CALLS = 2**24
 _GAIN_SNPS, _GAIN_VALUES = 128, 2**22
+_kept: ContextVar[WeakKeyDictionary[ScanValues, tuple[Cohort, float, Floats]]] = ContextVar("marginal_tests")
+
+
+def keeping_marginal_tests() -> AbstractContextManager[None]:
+    """The search for strong loci begins with the tests of every SNP, which the table of SNPs needs again."""
+    return setting(_kept, WeakKeyDictionary())
 
 
 def marginal_tests(
     cohort: Cohort, trait: ScanValues, snps: Positions, threads: int, gain: float = 1
 ) -> tuple[Floats, Floats]:
     """-log10 p of each ascending SNP's genotypic test, and of its test of equal variances."""
+    kept = _kept.get(WeakKeyDictionary())
+    if trait in kept and kept[trait][:2] == (cohort, gain):
+        main, variance = kept[trait][2][:, snps]
+        return main, variance
     tests = MarginalTests(trait, *cohort.columns, gain)
 
     def test(batch: Positions) -> list[Floats]:
@@ -28,8 +43,10 @@ def marginal_tests(
             raise InputError("The genotypes have changed since the scan read them. Repeat the scan.")
         return log10p
 
-    main, variance = np.hstack(thread_map(test, cohort.batches(snps, calls=_BATCH_CALLS), threads))
-    return main, variance
+    found = np.hstack(thread_map(test, cohort.batches(snps, calls=_BATCH_CALLS), threads))
+    if len(snps) == cohort.n_variants:
+        kept[trait] = cohort, gain, found.copy()
+    return found[0], found[1]
 
 
 def mixed_model_gain(cohort: Cohort, model: NullModel, snps: Positions) -> float:

@@ -64,10 +64,14 @@ class _TolerantStream(io.TextIOBase):
 
 class _TerminalHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm  # Not needed for --help.
-
         stream = sys.stderr if record.levelno >= logging.WARNING else sys.stdout
-        tqdm.write(log_line(record.levelno, record.getMessage()), file=stream)  # above a progress bar
+        line = log_line(record.levelno, record.getMessage())
+        if "tqdm" in sys.modules:  # Only a progress bar imports it, and the line must go above that.
+            from tqdm import tqdm
+
+            tqdm.write(line, file=stream)
+        else:
+            stream.write(line + "\n")
 
 
 @contextmanager

@@ -16,11 +16,13 @@ from typing import Any, TypeVar, cast, overload
 
 import llvmlite
 import numba
+import numba.cpython.hashing
 import numba.extending
 import numpy as np
 from numba import types
 from numba.core import caching, event
 from numba.core.compiler import CompileResult
+from numba.core.runtime.nrt import rtsys
 from numba.core.serialize import dumps
 from xxhash import xxh3_128
 
@@ -97,7 +99,9 @@ class _Cache(caching.NullCache):
         self._key = repr((_environment(), _file_hash(Path(code.co_filename)), place, settings))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        # Numba's own cache prepares the whole compiler here, which takes 0.2 s. Compiled code needs only the
+        # runtime, and the symbols that importing `hashing` defines.
+        rtsys.initialize(target_context)
         found = find_cached("numba", self._key_of(sig, target_context.codegen()))
         return found and CompileResult._rebuild(target_context, *pickle.loads(found[1]))
 

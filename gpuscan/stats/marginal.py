@@ -10,7 +10,7 @@ from gpuscan.stats.association import RESIDUAL_FLOOR
 from gpuscan.stats.calls import HET, HOM_A1, HOM_A2, Calls
 from gpuscan.stats.cell_sums import SIZE, SQUARES, SUM, CellSummer, add_rows
 from gpuscan.stats.pair_tests import JOINT
-from gpuscan.stats.pair_tests.scoring import score_tables
+from gpuscan.stats.pair_tests.scoring import flatten
 from gpuscan.stats.tables import GENOTYPES, TINY_CELL, ScanValues, Tables
 from gpuscan.stats.tails import chi2_at, chi2_log10p, ratio_log10p
 
@@ -63,8 +63,8 @@ def _likelihood_ratio(sums: Floats, expected: Floats | None) -> Floats:
 
     counts, cases = (as_table(sums[:, :, each]).astype(np.int32) for each in (SIZE, SUM))
     tables = Tables(counts, cases, expected=None if expected is None else as_table(expected[:, :, SUM]))
-    log10p: Floats = score_tables(tables, (JOINT,), min_n=0)[1]["LOG10P"]
-    return log10p
+    statistic, df = JOINT.statistics(flatten(tables, min_n=0), np.zeros(JOINT.max_df + 1))
+    return chi2_log10p(statistic, df.astype(np.float64))
 
 
 def _mean_and_variance_tests(sums: Floats, kurtosis: float, gain: float) -> tuple[Floats, Floats]:

@@ -192,7 +192,10 @@ def _texts(column: Any) -> Texts:
 
 def _typed(column: Any, kind: str) -> Any:
     """An array of pandas' own type, from which rows are taken without another conversion."""
-    return pd.Series(column, copy=False).astype(kind).values  # type: ignore[call-overload]
+    series = pd.Series(column, copy=False)
+    if kind == "str" and isinstance(series.dtype, pd.CategoricalDtype) and not series.hasnans:
+        return _typed(series.cat.categories, kind).take(series.cat.codes.to_numpy())
+    return series.astype(kind).values  # type: ignore[call-overload]
 
 
 def _check_table(name: str, table: TableLike, length: int, columns: tuple[str, ...]) -> None:

@@ -16,6 +16,7 @@ from gpuscan.io.tables.text import GZIP_MAGIC, TEXT, Line, Row, Texts, collect_c
 from gpuscan.options.declaration import StrPath
 from gpuscan.options.formats import Bfile
 from gpuscan.runtime.errors import InputError
+from gpuscan.runtime.resources import free_memory
 from gpuscan.stats.calls import packed_width
 
 BED_MAGIC = b"\x6c\x1b\x01"
@@ -24,7 +25,8 @@ NOT_TRAITS = ("FID", "IID", "SID", "PAT", "MAT", "SEX")
 """The columns that PLINK has for describing a sample."""
 
 _LINES_COMPARED = 50
-_BIM_TYPES = {"CHR": "category", "SNP": str, "CM": object, "POS": "int64", "A1": "category", "A2": "category"}
+_BYTES_PER_PARSED_BYTE, _MOST_PARSER_BYTES = 8, 2**28
+_BIM_TYPES = {"CHR": "category", "SNP": str, "CM": "S1", "POS": "int64", "A1": "category", "A2": "category"}
 
 
 class BedGenotypes(PackedFileGenotypes):
@@ -137,6 +139,9 @@ def _read_bim(path: Path) -> pd.DataFrame:
             dtype=dict(enumerate(_BIM_TYPES.values())),
             na_filter=False,
             quoting=csv.QUOTE_NONE,
+            # In one piece it takes half the time.
+            low_memory=_BYTES_PER_PARSED_BYTE * path.stat().st_size
+            > min(free_memory() // 2, _MOST_PARSER_BYTES),
         ).set_axis(list(_BIM_TYPES), axis="columns")
     except (OSError, ValueError, OverflowError):
         raise _bim_fault(path) from None

@@ -10,6 +10,7 @@ import pandas as pd
 from dask.system import cpu_count
 
 from gpuscan.background.fit import Background
+from gpuscan.background.marginal import keeping_marginal_tests
 from gpuscan.cohort.study import Study, load_study
 from gpuscan.engine.store.fingerprint import file_stamps, require_unchanged
 from gpuscan.io.outputs.files import OutputSet
@@ -54,6 +55,7 @@ class Run:
         in_effect = (f"{name}={value}" for name, value in self._described.items() if value is not None)
         log.info("Options: %s", ", ".join(in_effect))
         stack.enter_context(blas_threads(1))
+        stack.enter_context(keeping_marginal_tests())
 
     def load(self, **loading: Any) -> None:
         """Read the study; the keywords are those of `load_study`."""
@@ -98,7 +100,7 @@ class Run:
             with self.stopwatch.stage("write"):
                 for suffix, content in files.items():
                     if isinstance(content, pd.DataFrame):
-                        write_results(paths[suffix], content)
+                        write_results(paths[suffix], content, self.threads)
                     elif isinstance(content, bytes):
                         paths[suffix].write_bytes(content)
             record = self.record(entries)
