@@ -97,7 +97,8 @@ def test_code_is_compiled_once_and_again_when_a_file_it_draws_on_changes(no_home
 
     def run(factor):
         (package / "stats" / "constant.py").write_text(f"FACTOR = {factor}")
-        done = subprocess.run([sys.executable, "-c", RUN], cwd=tmp_path, capture_output=True, text=True)
+        # Python takes a file of the same size and second for unchanged, so it must keep no bytecode.
+        done = subprocess.run([sys.executable, "-Bc", RUN], cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return int(done.stdout), done.stderr.count("first run only")
 
