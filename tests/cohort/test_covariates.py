@@ -83,6 +83,21 @@ def test_fits_do_not_depend_on_units_or_redundant_columns(seed, sm):
     np.testing.assert_allclose(linear_residuals(values, odd), expected, atol=1e-9)
 
 
+def test_a_factor_of_many_levels_is_fitted_as_by_statsmodels(sm):
+    rng, levels = np.random.default_rng(0), np.arange(800) % 40
+    plain = np.column_stack([rng.normal(size=800), levels[:, None] == np.arange(1, 40), rng.normal(size=800)])
+    odd, rest = np.column_stack([plain, levels**2]), levels < 39
+    cases, values = 1.0 * (rng.normal(size=800) < plain[:, 0]) * rest, rng.normal(size=800)
+    fitted = logistic_probabilities(cases, odd)
+    expected = (
+        sm.Logit(cases[rest], sm.add_constant(np.delete(plain[rest], 39, axis=1))).fit(disp=0).predict()
+    )
+    np.testing.assert_allclose(fitted[rest], expected)
+    assert (fitted[~rest] < 1e-8).all()
+    expected = sm.OLS(values, sm.add_constant(plain)).fit().resid
+    np.testing.assert_allclose(linear_residuals(values, odd), expected, atol=1e-9)
+
+
 def test_a_permuted_trait_can_be_adjusted_again(prefix):
     study, order = load(prefix, covar=DESIGN), np.random.default_rng(0).permutation(N)
     again = study.trait.take(order).null_model(study.null_model.covariates).scan_values
