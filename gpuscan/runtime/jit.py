@@ -59,6 +59,8 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
 
 lean_jit = jit(_nrt=False, no_cfunc_wrapper=True)
 """For code that allocates nothing. Counting references is slow, above all to arrays that threads share."""
+inner_jit = jit(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
+"""The same for code that only compiled code calls, which compiles sooner."""
 
 
 # Numba's stubs mistake the typing context for one of the caller's arguments.

@@ -12,8 +12,11 @@ from support.inputs import write_fileset
 
 from gpuscan.cohort.trait import Trait
 from gpuscan.stats.calls import CODE_OF_COPIES, MISSING, pack_codes
+from gpuscan.stats.covariates import split_off_factor
 from gpuscan.stats.regression.cells import VARIANCE_PRIOR_DF
 from gpuscan.stats.regression.refit import NOTES
+
+NUMBERS = ["REFIT_LOG10P", "ROBUST_LOG10P", "BETA", "SE"]
 
 
 def refit(first, second, trait, covariates=None):
@@ -45,6 +48,8 @@ def cohort(binary, n_covariates, *, n=900, n_pairs=8, low=0.25, seed=0):
 
 
 def independent(design):
+    if np.linalg.matrix_rank(design) == design.shape[1]:
+        return design
     kept = []
     for column in range(design.shape[1]):
         if np.linalg.matrix_rank(design[:, [*kept, column]]) > len(kept):
@@ -56,10 +61,10 @@ def by_statsmodels(a, b, trait, covariates):
     sm = pytest.importorskip("statsmodels.api")
     called = (a >= 0) & (b >= 0)
     a, b, y = a[called], b[called], trait.values[called]
-    base = np.column_stack([np.ones(len(y)), covariates[called]])
+    base = independent(np.column_stack([np.ones(len(y)), covariates[called]]))
     additive = independent(np.column_stack([base, a == 1, a == 2, b == 1, b == 2]))
     full = independent(np.column_stack([additive, (3 * a + b)[:, None] == np.arange(9)]))
-    product = np.column_stack([base, a, b, a * b])
+    product = independent(np.column_stack([base, a, b, a * b]))
     if trait.binary:
         small, large, term = (
             sm.GLM(y, x, sm.families.Binomial()).fit(tol=1e-12) for x in (additive, full, product)
@@ -88,9 +93,44 @@ def test_refits_agree_with_statsmodels(binary, n_covariates, low):
     first, second, trait, covariates = cohort(binary, n_covariates, low=low)
     refits = refit(first, second, trait, covariates)
     expected = [by_statsmodels(a, b, trait, covariates) for a, b in zip(first, second, strict=True)]
-    names = ["REFIT_LOG10P", "ROBUST_LOG10P", "BETA", "SE"]
-    np.testing.assert_allclose(refits[names].tolist(), expected, rtol=2e-6, atol=1e-8)
+    np.testing.assert_allclose(refits[NUMBERS].tolist(), expected, rtol=2e-6, atol=1e-8)
     assert not refits["REFIT_NOTE"].any()
+
+
+def indicators(levels):
+    return levels[:, None] == np.arange(1, levels.max() + 1)
+
+
+@pytest.mark.parametrize("n_covariates", [0, 7])
+@pytest.mark.parametrize("binary", [False, True])
+def test_a_factor_of_many_levels_agrees_with_statsmodels(binary, n_covariates):
+    first, second, trait, others = cohort(binary, n_covariates, n_pairs=3)
+    levels = np.arange(len(others)) % 26
+    first[1, levels == 0] = second[1, levels == 5] = -1
+    first[2] = levels % 3
+    covariates = np.column_stack([others[:, :3], indicators(levels), others[:, 3:]])
+    assert split_off_factor(covariates)[0].tolist() == levels.tolist()
+    refits = refit(first, second, trait, np.column_stack([covariates, levels**2]))
+    expected = [by_statsmodels(a, b, trait, covariates) for a, b in zip(first, second, strict=True)]
+    np.testing.assert_allclose(refits[NUMBERS].tolist(), expected, rtol=2e-6, atol=1e-8)
+
+
+def test_a_level_whose_cases_all_lack_a_call_is_as_good_as_absent():
+    first, second, trait, others = cohort(True, 2, n_pairs=1)
+    levels = np.arange(len(others)) % 26
+    covariates = np.column_stack([others, indicators(levels)])
+    first[0, (levels == 7) & trait.is_case] = -1
+    refits = refit(first, second, trait, covariates)
+    expected = by_statsmodels(np.where(levels == 7, -1, first[0]), second[0], trait, covariates)
+    np.testing.assert_allclose(refits[NUMBERS].tolist(), [expected], rtol=2e-6)
+
+
+def test_the_deviance_of_thousands_of_samples_in_a_cell_agrees_with_statsmodels():
+    first, second, trait, covariates = cohort(True, 5, n=9000, n_pairs=1)
+    expected = by_statsmodels(first[0], second[0], trait, covariates)
+    np.testing.assert_allclose(
+        refit(first, second, trait, covariates)[NUMBERS].tolist(), [expected], rtol=2e-6
+    )
 
 
 @pytest.mark.skipif(shutil.which("plink1.9") is None, reason="needs plink1.9")
@@ -130,7 +170,7 @@ def test_a_singular_fit_gives_no_number(binary, n_covariates):
     first[0], second[0] = first[1] > 0, first[1] > 0
     first[1] = -1
     refits = refit(first[:2], second[:2], trait, covariates)
-    assert np.isnan(refits[["REFIT_LOG10P", "ROBUST_LOG10P", "BETA", "SE"]].tolist()).all()
+    assert np.isnan(refits[NUMBERS].tolist()).all()
     assert [NOTES[note] for note in refits["REFIT_NOTE"]] == ["singular", "singular"]
 
 

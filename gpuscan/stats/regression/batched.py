@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuscan.runtime.lanes import MAX_EXPONENT
 from gpuscan.runtime.offload import Array
 from gpuscan.stats.calls import pack_codes
 from gpuscan.stats.regression.cells import (
@@ -21,7 +22,7 @@ from gpuscan.stats.regression.cells import (
     WITH_DOMINANCE,
 )
 from gpuscan.stats.regression.projected import LABELS, cell_labels
-from gpuscan.stats.regression.samples import MAX_LOG_ODDS, ROUNDING
+from gpuscan.stats.regression.samples import ROUNDING
 from gpuscan.stats.tables import ADDITIVE_TERMS, PAIR_CELLS
 
 MOST_PRODUCTS = 2**26
@@ -47,8 +48,11 @@ class Fit(NamedTuple):
 def logistic_refits(
     xp: Any, columns: Array, source: Array, calls: Array, pairs: Array, n_results: int
 ) -> Array:
-    """[pair, result], with all NaN for a pair that is left to the CPU. `source` is the refitter's."""
-    basis, cases, start = source[:-4], source[-3], source[-1]
+    """[pair, result], with all NaN for a pair that is left to the CPU.
+
+    The rows of `source` are the covariates, ones, the cases, and the log odds without SNPs.
+    """
+    basis, cases, start = source[:-2], source[-2], source[-1]
     products = (basis[:, None] * basis).reshape(-1, len(cases))
     results, at_once = xp.full((len(pairs), n_results), np.nan), max(_CALLS_AT_ONCE // len(cases), 1)
     for first in range(0, len(pairs), at_once):
@@ -61,7 +65,7 @@ def logistic_refits(
 def example() -> tuple[Any, ...]:
     random, n = np.random.default_rng(0), 301
     cases = 1.0 * (random.random(n) < 0.4)
-    source = np.vstack([random.normal(size=(2, n)), np.ones(n), cases, cases, 1 - cases, np.full(n, -0.4)])
+    source = np.vstack([random.normal(size=(2, n)), np.ones(n), cases, np.full(n, -0.4)])
     calls = pack_codes(random.integers(4, size=(4, n), dtype=np.uint8))
     return np.arange(n), source, calls, np.array([[0, 1], [2, 3], [1, 1]]), PRODUCT_TEST + 4
 
@@ -117,7 +121,7 @@ class _Batch:
             is_last = not steps_left or bool(converged.all())
             if not is_last:  # a pair's last step waits, so that its numbers do not depend on the others
                 length *= ~converged
-            log_odds = xp.clip(log_odds + length[:, None] * moves, -MAX_LOG_ODDS, MAX_LOG_ODDS)
+            log_odds = xp.clip(log_odds + length[:, None] * moves, -MAX_EXPONENT, MAX_EXPONENT)
             change += length * step[:, -1]
             if is_last:
                 break

@@ -2,6 +2,9 @@
 
 Such a model needs only each cell's `moments`: the lower triangle of the sums of products of the
 c covariates, a one and the response, in that order. So `moments` is [9, c + 2, c + 2].
+
+A factor with many levels is not among those covariates. `by_level` is [9, levels, c + 2], the same
+variables' sums in each cell and level. Each level but the first has an effect, so one level means no factor.
 """
 
 import math
@@ -9,7 +12,7 @@ import math
 import numpy as np
 
 from gpuscan.runtime.arrays import Floats
-from gpuscan.runtime.jit import lean_jit
+from gpuscan.runtime.jit import inner_jit, lean_jit
 from gpuscan.stats.association import residual_squares
 from gpuscan.stats.cell_sums import lanes_jit
 from gpuscan.stats.product_fit import PRODUCT_TERMS
@@ -50,10 +53,16 @@ REDUNDANT = 1e-9
 _CONSTANT = 1e-12
 
 
-def scratch_for(n_covariates: int) -> Floats:
-    """Room for the normal equations, with three spare rows at the end."""
+def scratch_for(n_covariates: int, n_levels: int) -> Floats:
+    """Room for the normal equations, a row for each level, and three spare rows."""
     size = n_covariates + PAIR_CELLS + 1
-    return np.zeros((size + 3, size))
+    return np.zeros((size + n_levels + 3, size))
+
+
+@inner_jit
+def level_row(work: Floats, level: int) -> int:
+    """After `solve`, this row of `work` begins with the level's effect."""
+    return int(work.shape[1] + level)
 
 
 @lanes_jit
@@ -84,8 +93,40 @@ def _add_up_cells(moments: Floats, weights: Floats, design: Floats, work: Floats
 
 
 @lanes_jit
-def solve(moments: Floats, weights: Floats, design: Floats, work: Floats) -> int:
-    """Fit the covariates and then the design's terms, with a weight for each cell; return the rank.
+def _eliminate_levels(by_level: Floats, weights: Floats, design: Floats, work: Floats) -> int:
+    """Take the levels' effects out of the normal equations, and count them.
+
+    No sample is in two levels, so each goes by itself. Its row of `work` keeps the variables' means in it.
+    """
+    c = by_level.shape[2] - 2
+    last, count = c + len(design), 0
+    for level in range(1, by_level.shape[1]):
+        means, size = work[level_row(work, level)], 0.0
+        for i in range(last + 1):
+            means[i] = 0.0
+        for cell in range(PAIR_CELLS):
+            weight, sums = weights[cell], by_level[cell, level]
+            if weight == 0.0 or sums[c] == 0.0:
+                continue
+            for j in range(c):
+                means[j] += weight * sums[j]
+            for term in range(len(design)):
+                means[c + term] += weight * sums[c] * design[term, cell]
+            means[last] += weight * sums[c + 1]
+            size += weight * sums[c]
+        if size > 0.0:
+            count += 1
+            for i in range(last + 1):
+                whole = means[i]
+                means[i] = whole / size
+                for j in range(i + 1):
+                    work[i, j] -= whole * means[j]
+    return count
+
+
+@lanes_jit
+def solve(moments: Floats, by_level: Floats, weights: Floats, design: Floats, work: Floats) -> int:
+    """Fit the levels, the covariates and then the design's terms, with weighted cells; return the rank.
 
     Afterwards work[i, i] is the sum of squares of term i that is not explained by those before it, or 0 if
     it is redundant. The response comes after the last term, and its row holds each term's coefficient on
@@ -94,21 +135,24 @@ def solve(moments: Floats, weights: Floats, design: Floats, work: Floats) -> int
     c = moments.shape[1] - 2
     last = c + len(design)
     _add_up_cells(moments, weights, design, work)
-    rank = 0
-    products = work[-1]
-    for i in range(last + 1):
-        pivot = work[i, i]
-        for j in range(i):
+    products, squares = work[-1], work[-2]
+    for i in range(last):
+        squares[i] = work[i, i]
+    rank = _eliminate_levels(by_level, weights, design, work)
+    for j in range(last + 1):
+        pivot = work[j, j]
+        for k in range(j):
+            products[k] = work[j, k] * work[k, k]
+            pivot -= products[k] * work[j, k]
+        is_needed = j < last and pivot > REDUNDANT * squares[j]
+        rank += is_needed
+        work[j, j] = pivot if is_needed or j == last else 0.0
+        inverse = 1.0 / pivot if is_needed else 0.0
+        for i in range(j + 1, last + 1):
             left = work[i, j]
             for k in range(j):
-                left -= products[k] * work[j, k]
-            products[j] = left
-            work[i, j] = left / work[j, j] if work[j, j] > 0.0 else 0.0
-            pivot -= left * work[i, j]
-        if i < last and not pivot > REDUNDANT * work[i, i]:
-            pivot = 0.0
-        rank += i < last and pivot > 0.0
-        work[i, i] = pivot
+                left -= products[k] * work[i, k]
+            work[i, j] = left * inverse
 
     coefficients = work[-1]
     for j in range(last - 1, -1, -1):
@@ -116,10 +160,16 @@ def solve(moments: Floats, weights: Floats, design: Floats, work: Floats) -> int
         for i in range(j + 1, last):
             coefficient -= work[i, j] * coefficients[i]
         coefficients[j] = coefficient
+    for level in range(1, by_level.shape[1]):
+        means = work[level_row(work, level)]
+        effect = means[last]
+        for j in range(last):
+            effect -= means[j] * coefficients[j]
+        means[0] = effect
     return rank
 
 
-@lean_jit
+@inner_jit
 def cell_effect(design: Floats, work: Floats, c: int, cell: int) -> float:
     """The part of a solved model's prediction that is not the covariates'."""
     effect = 0.0
@@ -128,7 +178,7 @@ def cell_effect(design: Floats, work: Floats, c: int, cell: int) -> float:
     return effect
 
 
-@lean_jit
+@inner_jit
 def interaction_df(work: Floats, c: int) -> int:
     """How many terms a solved model with a value for each cell has beyond the additive one."""
     df = 0
@@ -137,7 +187,7 @@ def interaction_df(work: Floats, c: int) -> int:
     return df
 
 
-@lean_jit
+@inner_jit
 def explained_by(work: Floats, first: int, last: int) -> float:
     """The sum of squares that the terms from `first` on add to those before them."""
     total = 0.0
@@ -146,14 +196,16 @@ def explained_by(work: Floats, first: int, last: int) -> float:
     return total
 
 
-@lean_jit
+@inner_jit
 def _residual(work: Floats, c: int, last: int) -> float:
     explained = explained_by(work, c + 1, last)
     return residual_squares(work[last, last] + explained, explained)
 
 
-@lean_jit
-def _variance_weights(moments: Floats, design: Floats, work: Floats, pooled: float, weights: Floats) -> None:
+@inner_jit
+def _variance_weights(
+    moments: Floats, by_level: Floats, design: Floats, work: Floats, pooled: float, weights: Floats
+) -> None:
     """Weight each cell by the inverse of its genotypes' relative residual variances, from a solved fit."""
     c = moments.shape[1] - 2
     coefficients, squares, dfs = work[-1], work[-2], work[-3]
@@ -170,6 +222,12 @@ def _variance_weights(moments: Floats, design: Floats, work: Floats, pooled: flo
             total += along * along * moments[cell, i, i]
             for j in range(i):
                 total += 2.0 * along * (coefficients[j] if j < c else effect) * moments[cell, i, j]
+        for level in range(1, by_level.shape[1]):
+            sums, own = by_level[cell, level], work[level_row(work, level), 0]
+            excess = (effect + 0.5 * own) * sums[c] - sums[c + 1]
+            for j in range(c):
+                excess += coefficients[j] * sums[j]
+            total += 2.0 * own * excess
         for genotype in (cell // GENOTYPES, GENOTYPES + cell % GENOTYPES):
             squares[genotype] += total if total > 0.0 else 0.0
             dfs[genotype] += moments[cell, c, c] - 1.0
@@ -182,8 +240,10 @@ def _variance_weights(moments: Floats, design: Floats, work: Floats, pooled: flo
             weights[cell] *= (dfs[genotype] + VARIANCE_PRIOR_DF) / relative
 
 
-@lean_jit
-def linear_refit(moments: Floats, designs: Floats, weights: Floats, work: Floats, result: Floats) -> None:
+@inner_jit
+def linear_refit(
+    moments: Floats, by_level: Floats, designs: Floats, weights: Floats, work: Floats, result: Floats
+) -> None:
     """Fill in the values of `result` that a pair has; the others stay as they are."""
     c = moments.shape[1] - 2
     n = squares = 0.0
@@ -192,7 +252,7 @@ def linear_refit(moments: Floats, designs: Floats, weights: Floats, work: Floats
         weights[cell] = 1.0
 
     last = c + PRODUCT_TERMS
-    residual_df = n - solve(moments, weights, designs[PAIR_CELLS:WITH_DOMINANCE], work)
+    residual_df = n - solve(moments, by_level, weights, designs[PAIR_CELLS:WITH_DOMINANCE], work)
     if work[last, last] + explained_by(work, c + 1, last) <= _CONSTANT * squares:
         return
     if residual_df > 0 and work[last - 1, last - 1] > 0.0:
@@ -203,18 +263,21 @@ def linear_refit(moments: Floats, designs: Floats, weights: Floats, work: Floats
             result[PRODUCT_TEST + DF], result[PRODUCT_TEST + RESIDUAL_DF] = 1, residual_df
 
     last, design = c + PAIR_CELLS, designs[:PAIR_CELLS]
-    rank = solve(moments, weights, design, work)
+    rank = solve(moments, by_level, weights, design, work)
     df = interaction_df(work, c)
     if df == 0 or n <= rank:
         return
     residual = _residual(work, c, last)
     result[STATISTIC] = explained_by(work, c + ADDITIVE_TERMS, last) / residual
     result[DF], result[RESIDUAL_DF] = df, n - rank
-    _variance_weights(moments, design, work, residual, weights)
-    if solve(moments, weights, design, work) == rank:
+    _variance_weights(moments, by_level, design, work, residual, weights)
+    if solve(moments, by_level, weights, design, work) == rank:
         result[ROBUST_STATISTIC] = explained_by(work, c + ADDITIVE_TERMS, last) / _residual(work, c, last)
     if len(result) > PRODUCT_TEST:
-        last, left = c + ADDITIVE_TERMS + 1, n - solve(moments, weights, designs[WITH_DOMINANCE:], work)
+        last, left = (
+            c + ADDITIVE_TERMS + 1,
+            n - solve(moments, by_level, weights, designs[WITH_DOMINANCE:], work),
+        )
         if work[last - 1, last - 1] > 0.0:
             ratio = explained_by(work, last - 1, last) / _residual(work, c, last)
             result[PRODUCT_TEST + ROBUST_STATISTIC] = ratio * left / residual_df
@@ -222,8 +285,8 @@ def linear_refit(moments: Floats, designs: Floats, weights: Floats, work: Floats
 
 @lean_jit
 def linear_from_moments(
-    moments: Floats, designs: Floats, weights: Floats, work: Floats, results: Floats
+    moments: Floats, by_level: Floats, designs: Floats, weights: Floats, work: Floats, results: Floats
 ) -> None:
     """Refit each of a batch of pairs."""
     for pair in range(len(moments)):
-        linear_refit(moments[pair], designs, weights, work, results[pair])
+        linear_refit(moments[pair], by_level, designs, weights, work, results[pair])

@@ -10,14 +10,15 @@ import numpy as np
 from scipy.special import logit
 
 from gpuscan.runtime.arrays import Floats, Integers, Mask, Rows, read_only
+from gpuscan.runtime.lanes import LANES
 from gpuscan.runtime.offload import OnGpu, offloaded
 from gpuscan.stats.calls import Calls, Dosages
 from gpuscan.stats.cell_sums import SIZE, SQUARES, SUM, CellSummer
-from gpuscan.stats.covariates import orthonormal_basis
+from gpuscan.stats.covariates import split_off_factor
 from gpuscan.stats.pair_tests import ADDITIVE, INTERACTION
 from gpuscan.stats.pair_tests.base import Counts, InteractionKind, without_noise
 from gpuscan.stats.pair_tests.scoring import flatten
-from gpuscan.stats.regression import batched, cells, samples
+from gpuscan.stats.regression import batched, cells, moments, samples
 from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS, ScanValues, Tables
 from gpuscan.stats.tails import chi2_log10p, ratio_log10p
 
@@ -62,11 +63,12 @@ class Refitter(ABC):
 
     cost = 1
     """Roughly its passes over a pair's samples."""
+    _is_logistic = False
 
     def __init__(self, response: Floats, columns: Integers, n_columns: int) -> None:
         self.summer = CellSummer(response, columns, n_columns)
         """Sums the cases, or the residuals of the covariates."""
-        self._source: Floats | None = None
+        self._table: Floats | None = None
 
     def offload(self, n_pairs: int) -> bool:
         """Hand the refits of so many pairs of calls to the run's GPU, if that pays. Say whether it did."""
@@ -106,12 +108,15 @@ class Refitter(ABC):
         self, calls: Calls, pairs: Integers, sums: Floats, dosages: Dosages | None, results: Floats
     ) -> None:
         assert dosages is None
-        if self._source is None:
+        if self._table is None:
             self._fit_cells(sums, results)
             return
         n, pairs = len(self._columns), np.ascontiguousarray(pairs, np.int64)
-        order, scratch = np.empty((2, n), np.int64), samples.Scratch.of(self._n_covariates, n)
-        samples.refit_samples(read_only(calls), pairs, self._columns, self._source, order, scratch, results)
+        order = np.empty((PAIR_CELLS + 1, n + LANES + 1), np.int64)
+        scratch = moments.Scratch.of(self._n_covariates, self._n_levels, n)
+        samples.refit_samples(
+            read_only(calls), pairs, self._columns, self._table, self._is_logistic, order, scratch, results
+        )
 
     @abstractmethod
     def _fit_cells(self, sums: Floats, results: Floats) -> None:
@@ -121,22 +126,27 @@ class Refitter(ABC):
     def _tails(self, results: Floats) -> tuple[Floats, Floats]:
         """-log10 p of the plain test and of the robust one."""
 
-    def _use_samples(self, covariates: Floats, columns: Integers, *more: Floats) -> None:
-        basis = orthonormal_basis(covariates)[0][1:] * np.sqrt(len(columns))
-        self._source = np.vstack([basis, np.ones(len(columns)), *more])
+    def _use_samples(self, covariates: Floats, columns: Integers, response: Floats, start: Floats) -> None:
+        levels, basis = split_off_factor(covariates)
+        basis = basis / np.linalg.norm(basis, axis=0).max()
+        self._table, self._n_levels = (
+            moments.sample_table(basis, response, start, levels),
+            int(levels.max()) + 1,
+        )
         self._n_covariates, self._columns = len(basis), np.ascontiguousarray(columns, np.int64)
-        self.cost = 1 + len(basis)
+        self.cost = 1 + len(basis) // 4
 
 
 class LinearRefitter(Refitter):
     def __init__(self, residuals: Floats, covariates: Floats, columns: Integers, n_columns: int) -> None:
         super().__init__(residuals, columns, n_columns)
         if covariates.shape[1]:
-            self._use_samples(covariates, columns, residuals)
+            self._use_samples(covariates, columns, residuals, np.zeros(len(columns)))
 
     def _fit_cells(self, sums: Floats, results: Floats) -> None:
-        moments = np.ascontiguousarray(sums[:, :, [[SIZE, SUM], [SUM, SQUARES]]])
-        cells.linear_from_moments(moments, cells.DESIGNS, np.empty(PAIR_CELLS), cells.scratch_for(0), results)
+        of_pairs = np.ascontiguousarray(sums[:, :, [[SIZE, SUM], [SUM, SQUARES]]])
+        by_level, weights, work = np.zeros((PAIR_CELLS, 1, 2)), np.empty(PAIR_CELLS), cells.scratch_for(0, 1)
+        cells.linear_from_moments(of_pairs, by_level, cells.DESIGNS, weights, work, results)
 
     def _tails(self, results: Floats) -> tuple[Floats, Floats]:
         plain, robust = (
@@ -147,6 +157,8 @@ class LinearRefitter(Refitter):
 
 
 class LogisticRefitter(Refitter):
+    _is_logistic = True
+
     def __init__(
         self,
         trait: ScanValues,
@@ -163,15 +175,19 @@ class LogisticRefitter(Refitter):
             # Where the covariates alone settle the outcome, as in a batch of controls, samples tell nothing.
             used = informative if informative.any() else ~informative
             cases = trait.values[used]
-            self._use_samples(
-                covariates[used], columns[used], cases, cases, 1 - cases, logit(trait.expected[used])
-            )
-            self._shrinkage = 1 - self._n_covariates / len(cases)
+            self._use_samples(covariates[used], columns[used], cases, logit(trait.expected[used]))
+            self._shrinkage = 1 - (self._n_covariates + self._n_levels - 1) / len(cases)
 
     def offload(self, n_pairs: int) -> bool:
-        if self._source is not None and self._source.size * self.cost <= batched.MOST_PRODUCTS:
+        if self._table is None or self._n_levels > 1:
+            return False
+        variables = self._table[:-1, : self._n_covariates + moments.LEVEL].T
+        if variables.size * (1 + self._n_covariates) <= batched.MOST_PRODUCTS:
             # On the low side, since Newton's many passes over memory gain least from a GPU.
-            seconds, kept = 1.2e-9 * n_pairs * self._source.size, (self._columns, self._source)
+            seconds, kept = (
+                1.2e-9 * n_pairs * variables.size,
+                (self._columns, np.ascontiguousarray(variables)),
+            )
             self._on_gpu = offloaded(batched.logistic_refits, batched.example, seconds, *kept)
         return self._on_gpu is not None
 
@@ -186,8 +202,8 @@ class LogisticRefitter(Refitter):
         results[:], results[left] = found, of_those
 
     def _fit_cells(self, sums: Floats, results: Floats) -> None:
-        scratch = samples.Scratch.of(0, PAIR_CELLS)
-        scratch.rows[samples.START] = logit(self._mean)
+        scratch = moments.Scratch.of(0, 1, 0)
+        scratch.blocks[:, moments.START] = logit(self._mean)
         samples.logistic_from_sums(sums, scratch, results)
         # Without covariates the scan's own tests are the logistic regressions.
         for test, own in columns_by_test(results).items():
