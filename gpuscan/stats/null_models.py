@@ -329,7 +329,7 @@ class LogisticMixedModel(MixedModel, LogisticModel):
         return linearise(self.covariance, self.response, self.covariates, log_odds)
 
     def _precision(self) -> BlockMatrix:
-        return self._solution.projection.precision
+        return self._solution.projection.precision.rounded()
 
     def _fit(self) -> ScanValues:
         return ScanValues.of_cases(self.is_case, expit(self._solution.log_odds))

@@ -119,7 +119,7 @@ def test_projected_cells_are_those_of_the_cpu(any_size, monkeypatch, related, st
     members = blocks_by_size(rng.integers(40, size=n) if related else np.arange(n))
     roots = [rng.normal(size=(*each.shape, 20)) for each in members]
     projection = Projection.of(
-        BlockMatrix(members, tuple(each @ each.mT for each in roots)), rng.normal(size=(n, 2))
+        BlockMatrix(members, tuple(each @ each.mT for each in roots)).rounded(), rng.normal(size=(n, 2))
     )
     strata = rng.random(n) < 0.5 if stratified else None
     projector = CellProjector(projection, rng.normal(size=n), rng.permutation(n + 9)[:n], strata)

@@ -3,6 +3,7 @@
 A dense matrix is one block, and a diagonal one has a block for each sample.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,7 @@ from scipy.linalg import lapack
 
 from gpuscan.runtime.arrays import Floats, Integers
 from gpuscan.runtime.offload import Array, offloaded
+from gpuscan.stats.mixed.panels import Panels
 
 Stack = NDArray[Any]
 """[blocks, size, size], or some rows of it."""
@@ -23,6 +25,8 @@ Strip = tuple[slice, slice]
 _STRIP_ENTRIES = 2**18
 _LARGEST_BATCHED = 48
 _MOST_MISFIT = 1e-8
+_UNITS_IN_A_ROW = 0.99 * 2**31
+"""It leaves room for rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +34,8 @@ class BlockMatrix:
     members: tuple[Integers, ...]
     """For each size of block, the samples[blocks, size]. Every sample is in one block."""
     stacks: tuple[Stack, ...]
+    unit: float | None = None
+    """If it has been `rounded`, the entries off the diagonal are multiples of this."""
 
     @classmethod
     def dense(cls, matrix: NDArray[Any]) -> Self:
@@ -49,6 +55,14 @@ class BlockMatrix:
     @property
     def entries(self) -> int:
         return sum(stack.size for stack in self.stacks)
+
+    @cached_property
+    def panels(self) -> Panels | None:
+        """Of a rounded matrix, with the largest blocks first. None if it is diagonal."""
+        if not (stacks := [stack for stack in self.stacks[::-1] if stack.shape[1] > 1]):
+            return None
+        assert self.unit is not None
+        return Panels(stacks, self.unit)
 
     def strips(self) -> Iterator[tuple[int, Strip]]:
         """Each stack's number with pieces of it that are small enough to copy."""
@@ -96,6 +110,21 @@ class BlockMatrix:
                 lapack.dpotri(_cholesky(block.T), lower=True, overwrite_c=True)
                 _mirror_upper_triangle(block)
         return BlockMatrix(self.members, self.stacks)
+
+    def rounded(self) -> "BlockMatrix":
+        """In this matrix's own memory, so that any sum off the diagonal within a row fits a 32-bit integer.
+
+        That moves an entry by about 1e-9 of the diagonal. A fit must use the rounded precision throughout,
+        or else a term that the covariates explain exactly would keep a little of its own.
+        """
+        diagonal = self.diagonal
+        sums = self.times(np.ones((len(diagonal), 1)), np.abs)[:, 0] - diagonal
+        unit = 2.0 ** math.ceil(math.log2(max(sums.max(), diagonal.min()) / _UNITS_IN_A_ROW))
+        for number, strip in self.strips():
+            self.stacks[number][strip] = np.rint(self.stacks[number][strip] / unit) * unit
+        for samples, stack in zip(self.members, self.stacks, strict=True):
+            np.einsum("bii->bi", stack)[...] = diagonal[samples]
+        return BlockMatrix(self.members, self.stacks, unit)
 
     def correlate(self, noise: Floats) -> Floats:
         """From white noise to noise with this covariance. The matrix is used up."""

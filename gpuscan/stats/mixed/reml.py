@@ -49,7 +49,7 @@ class Covariance:
 
     @cached_property
     def precision(self) -> BlockMatrix:
-        return self.matrix(0.0).inverted()
+        return self.matrix(0.0).inverted().rounded()
 
     def matrix(self, more_diagonal: Floats | float) -> BlockMatrix:
         diagonal = np.full_like(self.kinship.diagonal, self.variances.residual) + more_diagonal

@@ -7,25 +7,18 @@ import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numpy.typing import NDArray
 
-from gpuscan.runtime.arrays import Bytes, Floats, Integers, Mask, aligned_zeros, pieces, read_only
-from gpuscan.runtime.jit import intrinsic, lean_jit
+from gpuscan.runtime.arrays import Bytes, Floats, Integers, Mask, pieces, read_only
+from gpuscan.runtime.jit import lean_jit
 from gpuscan.runtime.offload import Array, OnGpu, offloaded
 from gpuscan.stats.calls import Calls, Dosages, pack_codes
-from gpuscan.stats.mixed.blocks import BlockMatrix
 from gpuscan.stats.mixed.projection import Projection
 from gpuscan.stats.regression.cells import COPIES_OF_CODE
 from gpuscan.stats.tables import GENOTYPES, PAIR_CELLS
 
 MISSING_CELL = PAIR_CELLS
 LABELS = PAIR_CELLS + 1
-_WIDTH = 64
 _SHARES_AT_ONCE, _SHARES_ON_GPU = 2**19, 2**26
-_TOGETHER = 4
-"""Pairs that share each row of a panel while it is in registers."""
 _LABEL_OF_CODES = np.array(
     [[min(GENOTYPES * a + b, MISSING_CELL) for b in COPIES_OF_CODE] for a in COPIES_OF_CODE], np.uint8
 )
@@ -43,13 +36,13 @@ class CellProjector:
         self._offsets = np.zeros(len(order), np.uint8) if strata is None else strata[order] * np.uint8(LABELS)
         self._n_labels = LABELS * (1 + (strata is not None))
         self._source = np.column_stack([scores, precision.diagonal, projection.factors])[order]
-        self._panels, self._starts = _panels(precision)
+        self._panels = precision.panels
         self._on_gpu: OnGpu | None = None
 
     def offload(self, n_pairs: int) -> bool:
         """Whether a GPU will take so many pairs of calls."""
-        seconds = n_pairs * (4e-10 * self._source.size + 3e-11 * len(self._panels))
-        stacks = [stack for stack in self._precision.stacks[::-1] if len(self._panels)]
+        seconds = n_pairs * (4e-10 * self._source.size + 1e-11 * self._precision.entries)
+        stacks = [stack for stack in self._precision.stacks[::-1] if self._panels]
         kept = self._columns, self._offsets, self._n_labels, self._source, stacks
         self._on_gpu = offloaded(_of_indicators, _example, seconds, *kept)
         return self._on_gpu is not None
@@ -71,7 +64,7 @@ class CellProjector:
         for some in pieces(np.arange(len(pairs)), _SHARES_AT_ONCE // (self._n_labels * len(weights))):
             shares = np.zeros((len(some), self._n_labels, len(weights)))
             _share_out(dosages, pairs[some], self._offsets, shares)
-            if len(self._panels):
+            if self._panels:
                 by_sample = np.empty((len(weights), len(some) * self._n_labels))
                 by_sample[self._order] = shares.reshape(-1, len(weights)).T
                 weighted = (self._precision @ by_sample)[self._order].T.reshape(shares.shape)
@@ -84,15 +77,12 @@ class CellProjector:
         """Each label's sums of the source, and C'C in the metric of the precision."""
         if self._on_gpu and (both := self._on_gpu(calls, pairs)) is not None:
             return both[:, :, : -self._n_labels], both[:, :, -self._n_labels :]
-        padded = -(-len(pairs) // _TOGETHER) * _TOGETHER
-        labels = np.zeros((padded, len(self._columns) + _WIDTH), np.uint8)
+        labels = np.empty((len(pairs), len(self._columns)), np.uint8)
         sums = np.zeros((len(pairs), self._n_labels, self._source.shape[1]))
         _label_and_sum(read_only(calls), pairs, self._columns, self._offsets, self._source, labels, sums)
-        lower = np.zeros((padded, self._n_labels, self._n_labels))
-        if len(self._panels):
-            totals = aligned_zeros((_TOGETHER * self._n_labels * _WIDTH,), np.float64)
-            _sum_panels(self._panels, self._starts, labels, totals, lower)
-        gram = lower[: len(pairs)] + lower[: len(pairs)].mT
+        gram = np.zeros((len(pairs), self._n_labels, self._n_labels))
+        if self._panels:
+            gram += self._panels.sums(labels, self._n_labels)
         np.einsum("pii->pi", gram)[...] += sums[:, :, 1]
         return sums, gram
 
@@ -164,36 +154,6 @@ def _share_out(dosages: Dosages, pairs: Integers, offsets: Bytes, shares: Floats
             own[cell + GENOTYPES], own[cell + GENOTYPES + 1] = a * (1 - b), a * b
 
 
-def _panels(matrix: BlockMatrix) -> tuple[Floats, Integers]:
-    """What lies under the diagonal, largest blocks first, in panels of `_WIDTH` columns one after another.
-
-    A panel has the rows from its first column to the end of its last block. Also returns each one's start.
-    """
-    blocks = [stack for stack in matrix.stacks[::-1] if stack.shape[1] > 1]
-    ends = np.cumsum([size for stack in blocks for size in stack.shape[1:2] * len(stack)], dtype=np.int64)
-    n = int(ends[-1]) if blocks else 0
-    lefts = np.arange(0, n, _WIDTH)
-    starts = np.r_[0, np.cumsum(ends[np.searchsorted(ends, np.minimum(lefts + _WIDTH, n))] - lefts)]
-    panels, first = aligned_zeros((int(starts[-1]) * _WIDTH,), np.float64), 0
-    for stack in blocks:
-        _copy_under_diagonal(stack, first, starts, panels)
-        first += stack.shape[0] * stack.shape[1]
-    return panels, starts
-
-
-@lean_jit
-def _copy_under_diagonal(stack: Floats, first: int, starts: Integers, panels: Floats) -> None:
-    size = stack.shape[1]
-    for block in range(len(stack)):
-        corner = first + block * size
-        for row in range(size):
-            for column in range(row):
-                panel, place = divmod(corner + column, _WIDTH)
-                panels[(starts[panel] + corner + row - panel * _WIDTH) * _WIDTH + place] = stack[
-                    block, row, column
-                ]
-
-
 @lean_jit
 def _label_and_sum(
     calls: Calls,
@@ -212,51 +172,3 @@ def _label_and_sum(
             labels[pair, sample] = label
             for variable in range(source.shape[1]):
                 own[label, variable] += source[sample, variable]
-
-
-@lean_jit
-def _sum_panels(
-    panels: Floats, starts: Integers, labels: NDArray[np.uint8], totals: Floats, lower: Floats
-) -> None:
-    """Add each entry under the diagonal to lower[pair, its row's label, its column's label]."""
-    n_labels = lower.shape[1]
-    for panel in range(len(starts) - 1):
-        left = panel * _WIDTH
-        for group in range(0, len(labels), _TOGETHER):
-            for place in range(len(totals)):
-                totals[place] = 0.0
-            for row in range(starts[panel + 1] - starts[panel]):
-                for pair in range(_TOGETHER):
-                    label = labels[np.uint64(group + pair), np.uint64(left + row)]
-                    _add_row(
-                        totals, (pair * n_labels + label) * _WIDTH, panels, (starts[panel] + row) * _WIDTH
-                    )
-            for pair in range(_TOGETHER):
-                for place in range(_WIDTH):
-                    target = lower[group + pair, labels[group + pair, left + place]]
-                    for label in range(n_labels):
-                        target[label] += totals[np.uint64((pair * n_labels + label) * _WIDTH + place)]
-
-
-@intrinsic
-def _add_row(typing_context: Any, totals: Any, at: Any, panels: Any, start: Any) -> Any:
-    """totals[at:][:_WIDTH] += panels[start:][:_WIDTH] in whole vectors, as a loop might not be."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        row = ir.VectorType(ir.DoubleType(), _WIDTH).as_pointer()
-        target, source = (
-            builder.bitcast(
-                builder.gep(
-                    context.make_array(signature.args[place])(context, builder, arguments[place]).data,
-                    [arguments[place + 1]],
-                ),
-                row,
-            )
-            for place in (0, 2)
-        )
-        builder.store(
-            builder.fadd(builder.load(target, align=64), builder.load(source, align=64)), target, align=64
-        )
-        return context.get_dummy_value()
-
-    return types.none(totals, types.int64, panels, types.int64), emit
