@@ -22,7 +22,7 @@ from gpuscan.stats.mixed.blocks import BlockMatrix, reml_seconds
 
 _LEAST_SNPS_USED, _PRODUCTS = 8192, 2 * 10**11
 _BYTES_PER_ENTRY = 24
-"""The kinship, two inverses while one replaces the other, and the refit's copy of half of one."""
+"""The kinship, two inverses while one replaces the other, and what the refits keep."""
 
 
 class Kinship(NamedTuple):

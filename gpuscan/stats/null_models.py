@@ -269,7 +269,8 @@ class MixedModel(NullModel):
         return replace(self, covariance=replace(self.covariance))
 
     def _start(self, kinship: BlockMatrix) -> Covariance:
-        return Covariance(kinship, self.covariance.variances)
+        own = self.covariance  # it may hold its inverse already
+        return own if kinship is own.kinship else Covariance(kinship, own.variances)
 
 
 class LinearMixedModel(MixedModel, LinearModel):

@@ -159,7 +159,7 @@ def _sum_rows(typing_context: Any, entries: Any, offset: Any, rows: Any, end: An
             row = builder.zext(builder.load(builder.load(cursor)), end.type)
             builder.cbranch(builder.icmp_signed("<", row, end), add, done)
         with builder.goto_block(add):
-            addend = builder.load(builder.gep(first, [row]), align=64)
+            addend = builder.load(builder.gep(first, [row]), align=4)
             builder.store(builder.add(builder.load(total), addend), total)
             builder.store(builder.gep(builder.load(cursor), [end.type(1)]), cursor)
             builder.branch(test)

@@ -22,6 +22,8 @@ _ADDITIVE, _FAMILY, _RESIDUAL = range(3)
 _MAX_ITERATIONS = 40
 _CONVERGED = 1e-2
 """The squared length of a last step, in standard errors. What is left after it is far less."""
+_FAR, _FIRST_FALL = 10.0, 0.75
+"""A first step of a greater squared length takes a variance at most this part of the way to its bound."""
 _LEAST_RESIDUAL = 1e-3
 _MOST_LOG_ODDS_VARIANCE = 10.0
 _LONGEST_STEP = 2.0
@@ -50,6 +52,10 @@ class Covariance:
     @cached_property
     def precision(self) -> BlockMatrix:
         return self.matrix(0.0).inverted().rounded()
+
+    @property
+    def is_inverted(self) -> bool:
+        return "precision" in vars(self)
 
     def matrix(self, more_diagonal: Floats | float) -> BlockMatrix:
         diagonal = np.full_like(self.kinship.diagonal, self.variances.residual) + more_diagonal
@@ -92,7 +98,9 @@ def linearise(
 
 def fit_linear(start: Covariance, response: Floats, covariates: Floats, *, family: bool) -> Covariance:
     def at(covariance: Covariance) -> tuple[Projection, Floats, bool]:
-        projection = Projection.of(covariance.matrix(0.0).inverted(offload=True), covariates)
+        known = start.is_inverted and covariance.variances == start.variances
+        precision = start.precision if known else covariance.matrix(0.0).inverted(offload=True)
+        projection = Projection.of(precision, covariates)
         return projection, projection @ response, True
 
     least = np.array([0, 0, _LEAST_RESIDUAL * sum(start.variances)])
@@ -136,9 +144,8 @@ def _maximise(
         usable = values.copy()
         step = _bounded_step(gradient, information, least[free] - values[free])
         length = step @ information @ step
-        # Newton's steps overshoot downwards, so there they are taken in the variance's inverse.
-        falling = (step < 0) & (values[free] + step > least[free] + 1e-12 * values[free])
-        step[falling] /= 1 - step[falling] / values[free][falling]
+        if length > _FAR and not last_step.any():  # the way back up from a bound is slow
+            step = _bounded_step(gradient, information, _FIRST_FALL * (least[free] - values[free]))
         if step @ information @ last_step < -(last_step @ information @ last_step) / 2:
             step /= 2  # it swings to and fro
         values[free], last_step = np.minimum(values[free] + step, most), step
@@ -151,22 +158,34 @@ def _maximise(
 def _derivatives(
     kinship: BlockMatrix, projection: Projection, scores: Floats, free: list[int]
 ) -> tuple[Floats, Floats]:
-    """The gradient of the restricted log likelihood, and the average information."""
-    columns, traces, applied = np.column_stack([scores, projection.factors]), [], []
-    for component in free:
-        if component == _RESIDUAL:
-            products, trace = columns, projection.precision.diagonal.sum()
-        else:
-            change = _component(kinship, family=component == _FAMILY)
-            products, stacks = kinship.times(columns, change), projection.precision.stacks
-            trace = sum(
-                np.vdot(change(kinship.stacks[number][strip].astype(np.float64)), stacks[number][strip])
-                for number, strip in kinship.strips()
-            )
-        traces.append(trace - np.vdot(projection.factors, products[:, 1:]))
-        applied.append(products[:, 0])
-    moved = np.column_stack(applied)
-    return (scores @ moved - traces) / 2, moved.T @ (projection @ moved) / 2
+    """The gradient of the restricted log likelihood, and about its expected information."""
+    columns = np.column_stack([scores, projection.factors])
+    products, traces = _components_times(kinship, columns, projection.precision, free)
+    moved = products[:, :, 0].T
+    observed = scores @ moved
+    expected = traces - np.einsum("cik,ik->c", products[:, :, 1:], projection.factors)
+    # The average information grows with the observed squares. Unscaled, it overshoots down and crawls up.
+    positive = (observed > 0) & (expected > 0)
+    scale = np.sqrt(np.divide(expected, observed, out=np.ones(len(free)), where=positive))
+    return (observed - expected) / 2, (moved * scale).T @ (projection @ moved * scale) / 2
+
+
+def _components_times(
+    kinship: BlockMatrix, columns: Floats, precision: BlockMatrix, free: list[int]
+) -> tuple[Floats, Floats]:
+    """Each free component's product with the columns, and the trace of that with the precision."""
+    products, traces = np.stack([columns] * 3), np.array([0, 0, precision.diagonal.sum()])
+    gathered = [columns[samples] for samples in kinship.members]
+    for number, strip in kinship.strips():
+        entries = kinship.stacks[number][strip].astype(np.float64)
+        for component in (_ADDITIVE, _FAMILY) if _FAMILY in free else (_ADDITIVE,):
+            if component == _FAMILY:
+                entries *= entries
+            products[component, kinship.members[number][strip]] = entries @ gathered[number][strip[0]]
+            traces[component] += np.vdot(entries, precision.stacks[number][strip])
+    products[_FAMILY] /= _mean_square(kinship)
+    traces[_FAMILY] /= _mean_square(kinship)
+    return products[free], traces[free]
 
 
 def _bounded_step(gradient: Floats, information: Floats, lowest: Floats) -> Floats:
