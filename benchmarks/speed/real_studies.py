@@ -1,15 +1,18 @@
 """Whole commands as studies run them: one SNP against all, many covariates, relatives, and few samples.
 
 python -m benchmarks.speed.real_studies [--mice PREFIX] [--yeast PREFIX TRAITS NAME] [--hlc PREFIX]
+    [--remmax PYTHON]
 """
 
 import json
+import shutil
 import tempfile
 from pathlib import Path
 
 from dask.system import cpu_count
 
 import gpuscan
+from benchmarks.speed.remmax import remmax_pairs_per_second
 from benchmarks.support import GPUSCAN, parser_for, run, save, verdict, write_covariates
 
 SAMPLES = 5000
@@ -20,12 +23,17 @@ def main() -> None:
     parser.add_argument("--mice", metavar="PREFIX", help="GEMMA's mouse_hs1940")
     parser.add_argument("--yeast", nargs=3, metavar=("PREFIX", "TRAITS", "NAME"))
     parser.add_argument("--hlc", metavar="PREFIX", help="GEMMA's HLC")
+    parser.add_argument(
+        "--remmax", metavar="PYTHON", help="one that has gmat 2020.10.13, to time on the yeast"
+    )
     parser.add_argument("--threads", type=int, default=cpu_count())
     args, record = parser.parse_args(), {}
+    if args.remmax and not (args.yeast and shutil.which(args.remmax)):
+        parser.error("--remmax needs --yeast, and the path of a Python program")
 
-    def show(name: str, value: float, target: float, unit: str = "s") -> None:
-        record[name] = value
-        print(f"{name:52} {value:7.2f} {unit} (target: {target:g}) {verdict(value <= target)}", flush=True)
+    def show(name: str, value: float, target: float, unit: str = "s", *, at_least: bool = False) -> None:
+        record[name], met = value, value >= target if at_least else value <= target
+        print(f"{name:52} {value:7.2f} {unit} (target: {target:g}) {verdict(met)}", flush=True)
 
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "out")
@@ -55,7 +63,14 @@ def main() -> None:
             show("The mice's mixed model, over --background none", ratio, 4, "x")
         if args.yeast:
             prefix, traits, name = args.yeast
-            show("One yeast trait", scan(prefix, "--pheno", traits, "--pheno-name", name, repeats=1), 30)
+            seconds = scan(prefix, "--pheno", traits, "--pheno-name", name)
+            show("One yeast trait", seconds, 30)
+            if args.remmax:
+                ours = json.loads(Path(f"{out}.json").read_text())["pairs_tested"] / seconds
+                theirs = remmax_pairs_per_second(args.remmax, *args.yeast, args.threads, Path(folder))
+                record["Yeast pairs a second"] = {"gpuscan": ours, "REMMAX": theirs}
+                print(f"Pairs a second: {ours:.3g} by the whole command, {theirs:.3g} by REMMAX's scan alone")
+                show("That command, over REMMAX's approximate scan", ours / theirs, 10, "x", at_least=True)
         if args.hlc:
             show("All of HLC", scan(args.hlc, repeats=1), 90)
     save(args, record)
