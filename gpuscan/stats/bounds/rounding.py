@@ -2,14 +2,19 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import sqrt
 
 import numpy as np
 
-from gpuscan.runtime.arrays import Floats, Integers
+from gpuscan.runtime.arrays import Floats, Integers, Mask
 from gpuscan.stats.tables import ScanValues, TraitKind
 
 _RANDOM_ERROR = 5.0
 """Random rounding takes more steps than this from a projection with a chance of exp(-2 x 5^2) = 2e-22."""
+_RANDOM_TABLE_ERROR = 6.16
+"""With the same chance, the errors in nine cells have a longer norm (Hsu, Kakade and Zhang 2012)."""
+_NEAREST_SHARE = 0.25
+"""The further error that is allowed to probabilities which are too near 0 or 1 to be rounded at random."""
 _SEED = 0x5CA1AB1E_0DD5
 """No simulation of genotypes is likely to have drawn the same numbers."""
 _EXTREMES = 3
@@ -24,26 +29,45 @@ class RoundedValues:
     integers: Integers
     unit: float = 1.0
     """The probability, or the difference in a quantitative trait, that one step stands for."""
-    is_random: bool = False
-    """Whether each value was rounded up or down at random, to an integer whose mean it is."""
+    gaps: Integers | None = None
+    """How far apart the two integers are to which each value was rounded at random; 0 if to the nearest."""
 
     @classmethod
     def of(cls, trait: ScanValues, error: float) -> "RoundedValues":
         """With steps that make the norm of the rounding error about `error` SDs."""
         if trait.expected is not None:
-            unit = _probability_step(trait.expected, error)
-            return cls(trait.kind, trait.expected / unit, _nearest(trait.expected / unit), unit)
+            return cls._of_probabilities(trait.expected, error)
         if trait.kind.has_cases:
             return cls(trait.kind, trait.values, _nearest(trait.values))
         norm = np.sqrt(len(trait.values) / 12)
         steps, unit = _in_rounding_steps(trait.values, error / min(norm, _RANDOM_ERROR))
         if norm <= _RANDOM_ERROR:
             return cls(trait.kind, steps, _nearest(steps), unit)
-        integers = np.floor(steps + np.random.default_rng(_SEED).random(len(steps))).astype(np.int64)
-        return cls(trait.kind, steps, integers, unit, is_random=True)
+        gaps = np.ones(len(steps), np.int64)
+        return cls(trait.kind, steps, _at_random(steps, np.floor(steps), gaps), unit, gaps)
+
+    @classmethod
+    def _of_probabilities(cls, probabilities: Floats, error: float) -> "RoundedValues":
+        """The unit is one over a whole number, so that no probability rounds past 1."""
+        is_random = np.sqrt(len(probabilities) / 12) > _RANDOM_TABLE_ERROR
+        n_steps, most_for_int32_sums = 8, 2**31 // len(probabilities) - 1
+        while True:
+            values = probabilities * n_steps
+            rounded = cls(TraitKind.ADJUSTED, values, _nearest(values), 1 / n_steps)
+            if is_random:
+                levels, allowed = _levels(n_steps, error / _RANDOM_TABLE_ERROR)
+                below = np.minimum(np.searchsorted(levels, values, side="right") - 1, len(allowed) - 1)
+                gaps = np.diff(levels)[below] * allowed[below]
+                integers = np.where(gaps, _at_random(values, levels[below], gaps), rounded.integers)
+                rounded = replace(rounded, integers=integers, gaps=gaps)
+            allowance = error * _NEAREST_SHARE if is_random else error
+            if rounded._nearest_error() <= allowance or n_steps == most_for_int32_sums:
+                return rounded
+            n_steps = min(n_steps + n_steps // 8, most_for_int32_sums)
 
     def take(self, samples: Integers) -> "RoundedValues":
-        return replace(self, values=self.values[samples], integers=self.integers[samples])
+        gaps = None if self.gaps is None else self.gaps[samples]
+        return replace(self, values=self.values[samples], integers=self.integers[samples], gaps=gaps)
 
     @cached_property
     def squares(self) -> float:
@@ -58,36 +82,44 @@ class RoundedValues:
     @cached_property
     def error(self) -> float:
         """The most that rounding takes from a projection, in steps; for probabilities, in binomial SDs."""
-        if self.kind is TraitKind.ADJUSTED:
-            return _probability_error(self.values * self.unit, np.rint(self.values) * self.unit)
-        norm = float(np.sqrt(np.square(self.values - self.integers).sum()))
-        return min(norm, _RANDOM_ERROR) if self.is_random else norm
+        if self.kind is not TraitKind.ADJUSTED:
+            norm = float(np.sqrt(np.square(self.values - self.integers).sum()))
+            return norm if self.gaps is None else min(norm, _RANDOM_ERROR)
+        widest = 0 if self.gaps is None else float((self.gaps / self._binomial_sds).max())
+        return self._nearest_error() + _RANDOM_TABLE_ERROR * widest
 
     @cached_property
-    def variance_ratio(self) -> float:
-        """The most by which rounding the probabilities multiplies any cell's binomial variance."""
-        true, rounded = self.values * self.unit, self.integers * self.unit
-        return float((rounded / true).max() * ((1 - rounded + _FLOAT32_STEPS) / (1 - true)).max())
+    def _binomial_sds(self) -> Floats:
+        return np.asarray(np.sqrt(self.values * (1 - self.values * self.unit) / self.unit))
+
+    def _nearest_error(self) -> float:
+        """The norm of the errors that are not random, in binomial SDs."""
+        errors = np.abs(self.integers - self.values) * (1 if self.gaps is None else self.gaps == 0)
+        # The screen gets the expected controls by a subtraction in float32.
+        return float(np.linalg.norm((errors + _FLOAT32_STEPS * self.integers) / self._binomial_sds))
 
 
 def _nearest(values: Floats) -> Integers:
     return np.rint(values).astype(np.int64)
 
 
-def _probability_step(probabilities: Floats, rounding_error: float) -> float:
-    """One over a whole number, so that no probability rounds past 1."""
-    steps, most_for_int32_sums = 8, 2**31 // len(probabilities) - 1
-    while steps < most_for_int32_sums:
-        if _probability_error(probabilities, np.rint(probabilities * steps) / steps) <= rounding_error:
-            return 1 / steps
-        steps += steps // 4
-    return 1 / most_for_int32_sums
+def _at_random(values: Floats, lower: Floats | Integers, gaps: Integers) -> Integers:
+    """`lower`, or `gaps` above it, with the chances that make the value its mean."""
+    goes_up = np.random.default_rng(_SEED).random(len(values)) * gaps < values - lower
+    return (lower + gaps * goes_up).astype(np.int64)
 
 
-def _probability_error(true: Floats, rounded: Floats) -> float:
-    # The screen gets the expected controls by a subtraction in float32.
-    error = np.abs(rounded - true) + _FLOAT32_STEPS * rounded
-    return float(np.sqrt((np.square(error) / (true * (1 - true))).sum()))
+def _levels(n_steps: int, gap_in_sds: float) -> tuple[Integers, Mask]:
+    """Integers from 0 to `n_steps` as far apart as is allowed, and which of their gaps are no further."""
+
+    def allowed(level: int) -> int:
+        return int(gap_in_sds * sqrt(level * (n_steps - level)))
+
+    levels, gaps = [0], []
+    while (level := levels[-1]) < n_steps:
+        gaps.append(min(allowed(level), allowed(min(level + max(allowed(level), 1), n_steps))))
+        levels.append(level + max(gaps[-1], 1))
+    return np.array(levels), np.array(gaps) > 0
 
 
 def _in_rounding_steps(values: Floats, step_in_sds: float) -> tuple[Floats, float]:

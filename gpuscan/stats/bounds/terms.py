@@ -57,8 +57,6 @@ class Limits(NamedTuple):
     control_weight: Value = 0
     unit: Value = 0
     """The probability that a rounded value of 1 stands for."""
-    variance_ratio: Value = 0
-    """The most by which rounding multiplies a cell's binomial variance."""
 
 
 @dataclass(frozen=True)
@@ -254,10 +252,9 @@ class AdjustedTerms(BoundTerms):
     @staticmethod
     def limits_for(least_critical: Floats, rounded: RoundedValues) -> Limits:
         return Limits(
-            rounding_error=rounded.error * (1 + ROUNDING_SLACK),
+            rounding_error=rounded.error * (1 + 2 * ESTIMATE_SLACK),
             deviance_error=deviance_error(len(rounded.values)),
             unit=rounded.unit,
-            variance_ratio=rounded.variance_ratio * (1 + 2 * ESTIMATE_SLACK),
         )
 
     def rough_margin(self, lines: Sequence[CriticalLine]) -> Value:
@@ -288,7 +285,7 @@ class AdjustedTerms(BoundTerms):
 
     def _unrounded(self, misfit: Value, pearson: Value, stretch: Value) -> Value:
         error = self.limits.rounding_error
-        slack = error * (np.sqrt(self.limits.variance_ratio * pearson) + stretch * error)
+        slack = error * (np.sqrt(pearson) + stretch * error)
         return misfit * (1 + 2 * ESTIMATE_SLACK) + 2 * slack
 
 
