@@ -5,10 +5,14 @@ import pytest
 from support.brute_force import COLUMNS
 from support.scenarios import NAMES, Scenario, cases, draw, run_job, scenario, with_covariates
 
+from gpuscan.backends.base import Area
+from gpuscan.backends.cpu.backend import CpuBackend
 from gpuscan.backends.cuda import variants
 from gpuscan.backends.reference import NumpyBackend
 from gpuscan.searches.all_pairs import AllPairsJob
+from gpuscan.searches.blocks import bind_counter, pack_block
 from gpuscan.stats.pair_tests import DEFAULT_TESTS, INTERACTION
+from gpuscan.stats.pair_tests.scoring import score_tables
 
 EACH_KERNEL = [
     f"plain-{trait}-{calls}" for trait in ("binary", "rint", "adjusted") for calls in ("complete", "missing")
@@ -99,3 +103,20 @@ def test_a_job_of_one_test_has_that_list_alone(make_backend, name):
     expected = scenario(name).ranked("INT_LOG10P")[:60]
     for column in hits.dtype.names:
         np.testing.assert_allclose(hits[column], expected[column], rtol=1e-6, atol=1e-9, err_msg=column)
+
+
+@pytest.mark.parametrize("trait", ["adjusted", "outliers"])
+def test_the_cpu_screens_each_pair_of_tiles_once_whichever_gives_the_rows(trait):
+    genotypes, _, noise = draw(9, 1300, 500, missing=0.02, maf=(0.1, 0.5))
+    noise[:2] = 9, -40  # weights of several bytes
+    case = with_covariates(genotypes, noise) if trait == "adjusted" else Scenario(genotypes, noise, "none")
+    values, cohort = case.study.null_model.scan_values, case.study.cohort
+    counter = bind_counter(CpuBackend(), cohort, values, DEFAULT_TESTS)
+    rows, columns = (pack_block(cohort, counter, half).packed for half in np.split(np.arange(1300), 2))
+    area = Area(range(3, 650), range(10, 640), diagonal=False)
+    critical = [test.critical(3, values.kind, 500) for test in DEFAULT_TESTS]
+    passed = counter.screen(rows, columns, area, critical) @ [650, 1]
+    reaching, _ = score_tables(counter.tables(rows, columns, area.pairs()), DEFAULT_TESTS, 0, critical)
+    keys = area.pairs() @ [650, 1]
+    assert len(reaching) > 100 and set(keys[reaching]) <= set(passed) <= set(keys)
+    assert len(set(passed)) == len(passed) < area.size / 4

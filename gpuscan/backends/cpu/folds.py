@@ -9,7 +9,7 @@ import numpy as np
 from gpuscan.backends.base import Area, Critical, FoldScreen, Pairs, training_sets
 from gpuscan.backends.cpu.counter import COSTS, CpuCounter
 from gpuscan.backends.cpu.planes import exact_products
-from gpuscan.backends.cpu.scan import plan_segments
+from gpuscan.backends.cpu.windows import plan_windows
 from gpuscan.backends.layout import PADDING, Layout, padded_groups, plan_layout
 from gpuscan.backends.planes import TOTALS_WORDS, record_length
 from gpuscan.runtime.arrays import Bits, Bytes, Integers, Mask
@@ -23,7 +23,7 @@ _ROUNDING_ERROR = 0.8
 class FoldPlanes(NamedTuple):
     bits: Bits
     totals: Bits
-    """[set, tile, word, SNP of the tile]."""
+    """[set, SNP, word]."""
 
 
 class CpuFoldScreen(CpuCounter, FoldScreen):
@@ -47,7 +47,7 @@ class CpuFoldScreen(CpuCounter, FoldScreen):
         )
         layout, counted, parts = _by_fold(whole, folds)
         super().__init__(capacity, sample_index, trait.is_case, tests, layout, missing=missing)
-        self._plan = plan_segments(layout.ends, layout.weights, counted, parts, self.n_planes)
+        self._plan = plan_windows(layout, counted, parts)
         self.counters = [self]
         self.pairs_per_second /= 2
 

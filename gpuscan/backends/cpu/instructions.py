@@ -1,5 +1,6 @@
 """The vector routines that the CPU kernels are made of. Array arguments are followed by a flat index."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,25 @@ STRIDE = TILE + LANES
 """Between a tile's fields. With TILE, all fields of a pair would compete for the same few cache lines."""
 RUN = 8
 """Samples are added in runs of this many."""
+LOOKAHEAD = 3 * RUN
+"""How many entries of the lists ahead the samples are fetched into the L1 cache."""
 COUNTER_BITS = 8
-PIECE = (2**COUNTER_BITS - 1) // (2 * RUN) * 2 * RUN
+PIECE = (2**COUNTER_BITS - 1) // RUN * RUN
 """The most samples that are counted in one go."""
-OFFSET_WORDS = 2
-"""A sample list's entries are in units of this many words, which x86 addressing scales for free."""
+SAMPLE_WORDS = 2 * LANES
+"""A tile has two vectors for each sample. A missing call has a bit in both."""
+QUAD = 4
+"""Pieces are weighed in groups of this many, one to a byte of a lane."""
+COUNT, SUM, CASES = range(3)
+"""The fields of a product. A binary trait without covariates has its cases as the sum, and no third field."""
+
+_VECTOR, _QUARTER, _PART, _WORD = np.indices((COUNTER_BITS, 4, 4, 4)).reshape(4, -1)
+COLUMN_PLACES = LANES * (COUNTER_BITS * _WORD + _VECTOR) + 4 * _PART + _QUARTER
+"""Where each column enters `transpose_words`, so that the products come out in order."""
+
+
+def product_fields(kind: TraitKind) -> int:
+    return 3 if kind is TraitKind.ADJUSTED else 2
 
 
 @vector_code(types.int64)
@@ -31,13 +46,18 @@ def lowest_bit(code: Code, word: Any) -> Any:
 
 
 @vector_code()
-def transpose_words(code: Code, source: Any, start: Any, target: Any, target_start: Any) -> None:
-    """From one word of each of 512 SNPs to 32 vectors, each with one sample's bit of every SNP."""
+def transpose_words(code: Code, source: Any, start: Any, target: Any, target_start: Any, stride: Any) -> None:
+    """In each lane of 32 vectors, swap bit j of vector i with bit i of vector j."""
     source, target = code.at(source, start), code.at(target, target_start)
     for index, vector in enumerate(
         code.transpose_bits([code.load(source, LANES * row) for row in range(32)])
     ):
-        code.store(vector, target, LANES * index)
+        code.store(vector, target, code.times(stride, index))
+
+
+@vector_code()
+def prefetch(code: Code, array: Any, index: Any) -> None:
+    code.prefetch(array, index)
 
 
 @vector_code()
@@ -48,93 +68,134 @@ def write_run(code: Code, entries: Any, start: Any, patterns: Any, pattern: Any,
     code.store(code.builder.add(code.load(patterns, code.times(pattern, RUN), run), bases), entries, start)
 
 
-@vector_code()
+@vector_code(constants=1)
 def count_piece(
-    code: Code, tile: Any, window: Any, entries: Any, start: Any, stop: Any, tallies: Any, piece: Any
+    code: Code,
+    n_planes: int,
+    tile: Any,
+    window: Any,
+    entries: Any,
+    start: Any,
+    stop: Any,
+    tallies: Any,
+    piece: Any,
 ) -> None:
-    """Count, for each of the tile's SNPs, its bits at the listed samples, and store one byte each.
+    """Count, for each plane of each of the tile's SNPs, its bits at the listed samples, in one byte.
 
-    The 512 counters are held bit by bit in eight vectors, so adding a sample costs two logic operations.
+    A plane's 512 counters are held bit by bit in eight vectors, so a sample costs two logic operations.
     """
     builder = code.builder
-    window = code.at(tile, window)
-    counter = [code.variable(INTS(None)) for _ in range(COUNTER_BITS)]
+    window, tallies = (
+        code.at(tile, window),
+        code.at(tallies, code.times(piece, n_planes * COUNTER_BITS * LANES)),
+    )
 
-    def add_samples(first: Any, count: int) -> None:
-        run = code.at(entries, first)
-        offsets = (builder.zext(builder.load(code.at(run, entry)), first.type) for entry in range(count))
-        addends = [code.load(window, code.times(offset, OFFSET_WORDS)) for offset in offsets]
-        for place in counter:
-            # The counter's bit comes last, so that a run hardly waits for the one before.
-            carries: list[Any] = []
-            addends.append(None)
-            while len(addends) > 2:
-                three = [builder.load(place) if each is None else each for each in addends[:3]]
-                low, carry = code.full_add(*three)
-                addends, carries = [*addends[3:-1], low, *addends[3:][-1:]], [*carries, carry]
-            if len(addends) == 2:
-                bit = builder.load(place)
-                addends, carries = [builder.xor(bit, addends[0])], [builder.and_(bit, addends[0])]
-            builder.store(addends[0], place)
-            addends = carries
+    def samples(first: Any) -> Iterator[Any]:
+        # Four entries are loaded at once, because loads of any size are what the processor runs short of.
+        for entry in range(0, RUN, 4):
+            four = code.load(code.at(entries, first), entry, first.type)
+            for shift in range(0, 64, 16):
+                sample = builder.and_(builder.lshr(four, four.type(shift)), four.type(0xFFFF))
+                yield code.at(window, code.times(sample, SAMPLE_WORDS))
 
-    odd_run = builder.and_(builder.sub(stop, start), start.type(RUN))
-    with builder.if_then(cgutils.is_true(builder, odd_run)):
-        add_samples(start, RUN)
-    with cgutils.for_range_slice(builder, builder.add(start, odd_run), stop, start.type(2 * RUN)) as (
-        index,
-        _,
-    ):
-        add_samples(index, 2 * RUN)
-    tallies = code.at(tallies, code.times(piece, COUNTER_BITS * LANES))
-    for index, vector in enumerate(code.transpose_bits([builder.load(place) for place in counter])):
-        code.store(vector, tallies, LANES * index)
+    def count(planes: Sequence[int]) -> None:
+        counters = [[code.variable(INTS(None)) for _ in range(COUNTER_BITS)] for _ in planes]
+
+        def carries(addresses: Iterator[Any], level: int) -> list[Any]:
+            """Add 2^level samples to the counters' lowest bits, and return what they carry out."""
+            if level == 0:
+                address = next(addresses)
+                two = [code.load(address, half * LANES) for half in range(2)]
+                return [[*two, builder.and_(*two)][plane] for plane in planes]
+            carried = []
+            for counter, a, b in zip(
+                counters, *(carries(addresses, level - 1) for _ in range(2)), strict=True
+            ):
+                low, carry = code.full_add(a, b, builder.load(counter[level - 1]))
+                builder.store(low, counter[level - 1])
+                carried.append(carry)
+            return carried
+
+        with cgutils.for_range_slice(builder, start, stop, start.type(RUN)) as (first, _):
+            for address in samples(builder.add(first, first.type(LOOKAHEAD))) if 0 in planes else ():
+                for half in range(2):
+                    code.prefetch(address, half * LANES)
+            level = RUN.bit_length() - 1
+            for counter, carry in zip(counters, carries(samples(first), level), strict=True):
+                for place in counter[level:]:
+                    bit = builder.load(place)
+                    builder.store(builder.xor(bit, carry), place)
+                    carry = builder.and_(bit, carry)
+        for plane, counter in zip(planes, counters, strict=True):
+            for index, vector in enumerate(code.transpose_bits([builder.load(place) for place in counter])):
+                code.store(vector, tallies, (plane * COUNTER_BITS + index) * LANES)
+
+    # Only AVX-512 has the registers for every plane's counters.
+    for planes in [range(n_planes)] if code.avx512 else [[plane] for plane in range(n_planes)]:
+        count(planes)
 
 
-@vector_code()
+@vector_code(constants=2)
 def weigh_pieces(
     code: Code,
+    n_planes: int,
+    n_fields: int,
     tallies: Any,
+    n_pieces: Any,
     weights: Any,
     first: Any,
-    first_counted: Any,
-    stop: Any,
+    n_weights: Any,
     products: Any,
     start: Any,
     add: Any,
 ) -> None:
-    """Store or add TILE counts and then TILE weighted sums, from the byte counts of some pieces."""
-    builder = code.builder
-    products = code.at(products, start)
-    with cgutils.for_range(builder, first.type(COUNTER_BITS)) as outer:
-        # Total k takes the lanes shifted down by k bytes, higher bytes and all; those are removed after.
-        counts, sums = ([code.variable(INTS(None)) for _ in range(4)] for _ in range(2))
-        for begin, end, counted in ((first, first_counted, False), (first_counted, stop, True)):
-            with cgutils.for_range(builder, end, start=begin) as piece:
-                vector = builder.add(code.times(builder.sub(piece.index, first), COUNTER_BITS), outer.index)
-                tally = code.load(tallies, code.times(vector, LANES))
-                weight = code.splat(builder.load(code.at(weights, piece.index)))
-                for byte in range(4):
-                    shifted = builder.lshr(tally, code.splat(8 * byte))
-                    builder.store(
-                        builder.add(builder.load(sums[byte]), builder.mul(shifted, weight)), sums[byte]
-                    )
-                    if counted:
-                        builder.store(builder.add(builder.load(counts[byte]), shifted), counts[byte])
-        results = {}
-        for half, variables in enumerate((counts, sums)):
-            totals = [*map(builder.load, variables), INTS(None)]
-            for byte in range(4):
-                own = builder.sub(totals[byte], builder.shl(totals[byte + 1], code.splat(8)))
-                results[half * STRIDE + byte * COUNTER_BITS * LANES] = own
-        target = code.at(products, code.times(outer.index, LANES))
+    """Store or add the weighted sums of the pieces' counts, for each column plane and field.
+
+    The weights are int8[quad, weight, piece of the quad]: one for each field, then the sum's higher bytes.
+    """
+    builder, integer = code.builder, start.type
+    products, weights = code.at(products, start), code.at(weights, builder.mul(first, n_weights))
+    piece_words = n_planes * COUNTER_BITS * LANES
+
+    def weighted_sums(vector: Any, chosen: Sequence[Any]) -> list[list[Any]]:
+        totals = [[code.variable(INTS(None)) for _ in range(QUAD)] for _ in chosen]
+        with cgutils.for_range_slice(builder, integer(0), n_pieces, integer(QUAD)) as (piece, _):
+            quad = code.at(tallies, builder.add(code.times(vector, LANES), code.times(piece, piece_words)))
+            counts = code.interleave_bytes([code.load(quad, each * piece_words) for each in range(QUAD)])
+            for weight, variables in zip(chosen, totals, strict=True):
+                place = builder.add(builder.mul(piece, n_weights), code.times(weight, QUAD))
+                four = code.splat(code.load(weights, place, INT))
+                for total, count in zip(variables, counts, strict=True):
+                    builder.store(code.add_byte_products(builder.load(total), count, four), total)
+        return [list(map(builder.load, variables)) for variables in totals]
+
+    def add_to(target: Any, field: int, vectors: Sequence[Any]) -> None:
+        for index, vector in enumerate(vectors):
+            place = field * STRIDE + index * LANES
+            code.store(builder.add(vector, code.load(target, place)), target, place)
+
+    with cgutils.for_range(builder, integer(n_planes * COUNTER_BITS)) as loop:
+        plane, part = (divide(loop.index, integer(COUNTER_BITS)) for divide in (builder.udiv, builder.urem))
+        target = code.at(
+            products, builder.add(code.times(plane, n_fields * STRIDE), code.times(part, QUAD * LANES))
+        )
+        fields = weighted_sums(loop.index, list(map(integer, range(n_fields))))
         with builder.if_else(cgutils.is_true(builder, add)) as (adding, storing):
             with adding:
-                for index, result in results.items():
-                    code.store(builder.add(result, code.load(target, index)), target, index)
+                for field, vectors in enumerate(fields):
+                    add_to(target, field, vectors)
             with storing:
-                for index, result in results.items():
-                    code.store(result, target, index)
+                for field, index in np.ndindex(n_fields, QUAD):
+                    code.store(fields[field][index], target, field * STRIDE + index * LANES)
+        with cgutils.for_range(builder, n_weights, start=integer(n_fields)) as higher:
+            shift = code.splat(
+                builder.trunc(code.times(builder.sub(higher.index, integer(n_fields - 1)), 8), INT)
+            )
+            add_to(
+                target,
+                SUM,
+                [builder.shl(each, shift) for each in weighted_sums(loop.index, [higher.index])[0]],
+            )
 
 
 @vector_code(types.int64)
@@ -219,11 +280,15 @@ def passing_lanes(
         code.at, (products, row_totals, column_totals), (start, row, column)
     )
 
-    def grid(half: int, part: int = 0) -> Any:
+    bounds = PairScreen.from_key(screen)
+
+    def grid(field: int) -> Any:
         cells = np.empty((n_planes, n_planes), object)
         for a, b in np.ndindex(cells.shape):
-            place = (2 * ((part * n_planes + a) * n_planes + b) + half) * stride
+            place = ((a * n_planes + b) * product_fields(bounds.kind) + field) * stride
             cells[a, b] = Traced(code, code.load(products, place), "int")
+        for a, b in np.ndindex(n_planes, 2 if n_planes == 3 else 0):
+            cells[a, b] = cells[a, b] - cells[a, 2]
         return cells
 
     def totals(read: Any) -> Totals:
@@ -237,11 +302,7 @@ def passing_lanes(
             counts, cases, [field(8 + plane, "int") for plane in range(4)], *map(field, range(12, 15))
         )
 
-    # Without covariates the cases are the weighted sum. With them, cases and controls are two parts.
-    counts, cases, sums = grid(0), grid(1), grid(1)
-    bounds = PairScreen.from_key(screen)
-    if bounds.kind is TraitKind.ADJUSTED:
-        counts, cases, sums = counts + grid(0, part=1), counts, sums + grid(1, part=1)
+    counts, cases, sums = grid(COUNT), grid(CASES if bounds.kind is TraitKind.ADJUSTED else SUM), grid(SUM)
     row_snp = totals(
         lambda index: (
             code.load(row_totals, index) if stage == TIGHT else code.splat(code.load(row_totals, index, INT))

@@ -3,7 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuscan.backends.cpu.instructions import common_words, count_common, lowest_bit, sum_at_bits
+from gpuscan.backends.cpu.instructions import (
+    common_words,
+    count_common,
+    lowest_bit,
+    sum_at_bits,
+    transpose_words,
+)
 from gpuscan.backends.cpu.vectors import LANES
 from gpuscan.backends.layout import PADDING
 from gpuscan.runtime.arrays import Bits, Bytes, Integers
@@ -11,35 +17,53 @@ from gpuscan.runtime.jit import jit, lean_jit
 
 _WORDS_PER_SPARSE_BIT = 4
 """With fewer bits than one in so many words, visiting each beats a pass over all the values."""
+_SQUARE = 32 * LANES
+"""LANES words of each of 32 SNPs. Transposed, each word has one bit of all 32."""
 
 
 @jit
 def pack_bits(calls: Bytes, plane_codes: Bytes, source_columns: NDArray[np.int32], bits: Bits) -> None:
-    """Set a plane's bit at each position whose call has that plane's code."""
-    # With each call's two bits 32 apart, one shift and one OR add it to both halves of a word.
-    spread = np.zeros(4 * calls.shape[1] + 1, np.uint64)
-    places = np.empty(len(source_columns), np.uint32)
-    listed = np.zeros(bits.shape[2], np.uint64)
-    one, half = np.uint64(1), np.uint64(32)
+    """Set a plane's bit at each position whose call has that plane's code.
+
+    The samples are put in order for 32 SNPs at once, while those are on their side.
+    """
+    n_bytes, (n_planes, n_words) = calls.shape[1], bits.shape[1:]
+    places, listed = np.zeros(-(-n_words // LANES) * _SQUARE, np.uint32), np.zeros(n_words, np.uint32)
     for position, column in enumerate(source_columns):
-        places[position] = len(spread) - 1 if column == PADDING else column
-        listed[position // 32] |= np.uint64(column != PADDING) << np.uint64(position % 32)
-    for snp in range(len(calls)):
-        for byte in range(calls.shape[1]):
-            four = np.uint64(calls[snp, byte])
-            for slot in range(4):
-                code = four >> np.uint64(2 * slot)
-                spread[4 * byte + slot] = (code & one) | (code >> one & one) << half
-        for word in range(bits.shape[2]):
-            both = np.uint64(0)
-            for bit in range(32):
-                both |= spread[places[np.uint64(32 * word + bit)]] << np.uint64(bit)
-            high = both >> half
-            for plane in range(bits.shape[1]):
-                code = plane_codes[snp, plane]
-                bits[snp, plane, word] = (
-                    listed[word] & (both if code & 1 else ~both) & (high if code & 2 else ~high)
-                )
+        if column != PADDING:
+            places[_turned_place(position)] = _turned_place(2 * column)
+            listed[position // 32] |= 1 << position % 32
+    turned = np.empty(-(-n_bytes // (4 * LANES)) * _SQUARE, np.uint32)
+    square_bytes = np.zeros((2, 32, 4 * LANES), np.uint8)
+    squares = square_bytes.view(np.uint32)
+    low_bits, high_bits = squares.reshape(2, _SQUARE)
+    for first in range(0, len(calls), 32):
+        n_snps = min(32, len(calls) - first)
+        for start in range(0, n_bytes, 4 * LANES):
+            for snp in range(n_snps):
+                for byte in range(min(4 * LANES, n_bytes - start)):
+                    square_bytes[0, snp, byte] = calls[first + snp, np.uint64(start + byte)]
+            transpose_words(squares, 0, turned, 8 * start, LANES)
+        for start in range(0, n_words, LANES):
+            for index in range(_SQUARE):
+                place = places[np.uint64(32 * start + index)]
+                low_bits[index], high_bits[index] = turned[place], turned[np.uint64(place + LANES)]
+            for half in range(2):
+                transpose_words(squares, half * _SQUARE, squares, half * _SQUARE, LANES)
+            for snp in range(n_snps):
+                for plane in range(n_planes):
+                    code = np.int64(plane_codes[first + snp, plane])
+                    not_low, not_high = (code & 1) - 1, (code >> 1) - 1
+                    for lane in range(min(LANES, n_words - start)):
+                        word = np.uint64(start + lane)
+                        matching = (squares[0, snp, lane] ^ not_low) & (squares[1, snp, lane] ^ not_high)
+                        bits[first + snp, plane, word] = listed[word] & matching
+
+
+@jit(inline="always")
+def _turned_place(bit: int) -> int:
+    """The word in which transposed squares hold this bit of their SNPs."""
+    return bit // _SQUARE * _SQUARE + bit % 32 * LANES + bit % _SQUARE // 32
 
 
 @lean_jit

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from llvmlite.binding import llvm_version_info
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from gpuscan.backends.trace import Kind, Traced
+from gpuscan.runtime.arrays import Integers
 
 LANES = 16
 INT = ir.IntType(32)
@@ -49,6 +51,7 @@ class Code:
     def __init__(self, builder: Any, features: str) -> None:
         self.builder = builder
         self.avx512 = "+avx512f" in features
+        self._byte_products = "+avx512vnni" in features
 
     def at(self, pointer: Any, index: Any) -> Any:
         """The pointer `index` elements on."""
@@ -71,6 +74,11 @@ class Code:
         self.builder.store(
             value, self.builder.bitcast(self.at(pointer, index), value.type.as_pointer()), align=1
         )
+
+    def prefetch(self, pointer: Any, index: Any) -> None:
+        """Start to load a cache line. Any address is safe."""
+        reading, nearest_cache, data = INT(0), INT(3), INT(1)
+        self.call("llvm.prefetch.p0", ir.VoidType(), self.at(pointer, index), reading, nearest_cache, data)
 
     def splat(self, value: Any, kind: Any = INTS) -> Any:
         """A vector with the value in every lane."""
@@ -131,6 +139,42 @@ class Code:
                     )
             distance //= 2
         return vectors
+
+    def interleave_bytes(self, four: Sequence[Any]) -> list[Any]:
+        """Lanes with the same byte of each vector. Result k has the k-th four of every 16 bytes."""
+
+        def unpack(a: Any, b: Any, bits: int) -> list[Any]:
+            n, group = 512 // bits, 128 // bits
+            a, b = (self.builder.bitcast(each, ir.VectorType(ir.IntType(bits), n)) for each in (a, b))
+            halves = np.arange(n).reshape(-1, 2, group // 2).transpose(1, 0, 2)
+            return [self._shuffle(a, b, half.reshape(-1, 1) + np.array([0, n])) for half in halves]
+
+        twos = zip(unpack(four[0], four[1], 8), unpack(four[2], four[3], 8), strict=True)
+        return [self.builder.bitcast(each, INTS) for two in twos for each in unpack(*two, 16)]
+
+    def add_byte_products(self, total: Any, unsigned: Any, signed: Any) -> Any:
+        """Add to each lane the four products of two vectors' bytes."""
+        builder = self.builder
+        if self._byte_products:
+            kind = ir.VectorType(ir.IntType(8), 4 * LANES) if llvm_version_info >= (22,) else INTS
+            factors = (builder.bitcast(each, kind) for each in (unsigned, signed))
+            return self.call("llvm.x86.avx512.vpdpbusd.512", INTS, total, *factors)
+        # LLVM knows this pattern as the multiply-add of 16-bit pairs.
+        shorts, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
+        eight = self.splat(8, shorts)
+        for shift in (self.splat(0, shorts), eight):
+            a, b = (builder.shl(builder.bitcast(each, shorts), shift) for each in (unsigned, signed))
+            products = builder.mul(
+                builder.sext(builder.lshr(a, eight), wide), builder.sext(builder.ashr(b, eight), wide)
+            )
+            even, odd = (
+                self._shuffle(products, products, np.arange(first, 2 * LANES, 2)) for first in (0, 1)
+            )
+            total = builder.add(total, builder.add(even, odd))
+        return total
+
+    def _shuffle(self, a: Any, b: Any, places: Integers) -> Any:
+        return self.builder.shuffle_vector(a, b, ir.VectorType(INT, places.size)(places.ravel().tolist()))
 
     def constant(self, value: float) -> Any:
         return self.splat(float(np.float32(value)), FLOATS)
