@@ -20,8 +20,8 @@ COSTS = Costs(granule=32, segment=120, rounding_error=0.4)
 _BLOCK_BYTES = 2**25
 _ROW_OVERHEAD = 300
 """A row costs as much as listing this many samples more."""
-_SECONDS_PER_PAIR = 2e-9
-_SECONDS_PER_POSITION_AND_PLANE = 6e-13
+_SECONDS_PER_PAIR = 1.5e-9
+_SECONDS_PER_POSITION_AND_PLANE = 4.5e-13
 
 
 class CpuCounter(PlaneCounter):
@@ -59,7 +59,9 @@ class CpuCounter(PlaneCounter):
         )
 
     def _to_device(self, array: NDArray[Any]) -> NDArray[Any]:
-        return array
+        aligned = aligned_zeros(array.shape, array.dtype.type)
+        aligned[:] = array
+        return aligned
 
     def _pack_bits(self, calls: Bytes, plane_codes: Bytes) -> Bits:
         bits = np.empty((len(calls), self.n_planes, len(self.layout.samples) // 32), np.uint32)

@@ -1,6 +1,7 @@
 """The vector routines that the CPU kernels are made of. Array arguments are followed by a flat index."""
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -200,15 +201,19 @@ def weigh_pieces(
 
 @vector_code(types.int64)
 def count_common(
-    code: Code, bits: Any, left: Any, other_bits: Any, right: Any, cases: Any, n_words: Any
+    code: Code, bits: Any, left: Any, other_bits: Any, right: Any, cases: Any, n_words: Any, common: Any
 ) -> Any:
-    """The places where both planes have a bit; and, 32 bits up, those where `cases` has one too."""
+    """The places where both planes have a bit; and, 32 bits up, those where `cases` has one too.
+
+    The former are stored in `common`, with zeros up to a whole vector.
+    """
     builder = code.builder
     totals = [code.variable(INTS(None)) for _ in range(2)]
     with cgutils.for_range_slice(builder, n_words.type(0), n_words, n_words.type(LANES)) as (word, _):
         planes = (code.at(bits, left), code.at(other_bits, right), cases)
         a, b, chosen = (code.load_first(plane, word, builder.sub(n_words, word)) for plane in planes)
         both = builder.and_(a, b)
+        code.store(both, common, word)
         for total, counted in zip(totals, (both, builder.and_(both, chosen)), strict=True):
             builder.store(
                 builder.add(builder.load(total), code.call("llvm.ctpop.v16i32", INTS, counted)), total
@@ -221,30 +226,20 @@ def count_common(
 
 
 @vector_code(types.int64)
-def common_words(code: Code, bits: Any, left: Any, other_bits: Any, right: Any, n_words: Any) -> Any:
-    """A bit for each of the first LANES words in which both planes have a bit."""
+def sum_at_bits(code: Code, words: Any, values: Any, n_words: Any) -> Any:
+    """Sum the 64-bit values at the places where 32-bit words have a bit."""
     builder = code.builder
-    both = builder.and_(code.load_first(bits, left, n_words), code.load_first(other_bits, right, n_words))
-    return code.lane_bits(builder.icmp_signed("!=", both, INTS(None)))
-
-
-@vector_code(types.int64)
-def sum_at_bits(
-    code: Code, bits: Any, left: Any, other_bits: Any, right: Any, values: Any, n_words: Any
-) -> Any:
-    """Sum the 64-bit values at the places where both planes have a bit."""
-    builder = code.builder
-    wide = ir.VectorType(ir.IntType(64), 32)
-    total = code.variable(wide(None))
+    wide, byte = ir.VectorType(ir.IntType(64), 8), ir.IntType(8)
+    masks, totals = builder.bitcast(words, byte.as_pointer()), [code.variable(wide(None)) for _ in range(4)]
     with cgutils.for_range(builder, n_words) as word:
-        both = builder.and_(
-            builder.load(code.at(code.at(bits, left), word.index)),
-            builder.load(code.at(code.at(other_bits, right), word.index)),
-        )
-        mask = builder.bitcast(both, ir.VectorType(ir.IntType(1), 32))
-        chosen = builder.select(mask, code.load(values, code.times(word.index, 32), wide), wide(None))
-        builder.store(builder.add(builder.load(total), chosen), total)
-    return code.call("llvm.vector.reduce.add.v32i64", wide.element, builder.load(total))
+        for index, total in enumerate(totals):
+            place = builder.add(code.times(word.index, 4), n_words.type(index))
+            mask = builder.bitcast(code.load(masks, place, byte), ir.VectorType(ir.IntType(1), 8))
+            chosen = builder.select(mask, code.load(values, code.times(place, 8), wide), wide(None))
+            builder.store(builder.add(builder.load(total), chosen), total)
+    return code.call(
+        "llvm.vector.reduce.add.v8i64", wide.element, reduce(builder.add, map(builder.load, totals))
+    )
 
 
 @vector_code(constants=1)

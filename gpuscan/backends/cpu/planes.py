@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuscan.backends.cpu.instructions import (
-    common_words,
     count_common,
     lowest_bit,
+    prefetch,
     sum_at_bits,
     transpose_words,
 )
@@ -15,8 +15,10 @@ from gpuscan.backends.layout import PADDING
 from gpuscan.runtime.arrays import Bits, Bytes, Integers
 from gpuscan.runtime.jit import jit, lean_jit
 
-_WORDS_PER_SPARSE_BIT = 4
-"""With fewer bits than one in so many words, visiting each beats a pass over all the values."""
+_SPARSE_BITS_PER_WORD = 1
+"""With fewer, visiting each beats a pass over all the values."""
+_PREFETCHED_WORDS = 256
+"""Of each plane of the next pair. The processor foresees the rest."""
 _SQUARE = 32 * LANES
 """LANES words of each of 32 SNPs. Transposed, each word has one bit of all 32."""
 
@@ -66,7 +68,7 @@ def _turned_place(bit: int) -> int:
     return bit // _SQUARE * _SQUARE + bit % 32 * LANES + bit % _SQUARE // 32
 
 
-@lean_jit
+@jit
 def exact_products(
     rows: Bits,
     columns: Bits,
@@ -80,39 +82,56 @@ def exact_products(
 ) -> None:
     """Fill zeroed records as `backends.planes.record_length` describes them."""
     n_planes, n_words = rows.shape[1:]
-    counted_values = values[32 * first_word :]
-    counted_cases = cases[first_word:]
-    n_counted = n_words - first_word
+    n_counted, cases = n_words - first_word, cases[first_word:]
+    values, squares = values[32 * first_word :], squares[32 * first_word :]
+    words = np.zeros(n_counted // 2 * 2 + 2 * LANES, np.uint32)
+    long_words, places = words.view(np.int64)[: -(-n_counted // 2)], np.empty(32 * n_counted + 1, np.uint32)
     for index in range(len(pairs)):
         row, column = pairs[index, 0], pairs[index, 1]
+        following = pairs[min(index + 1, len(pairs) - 1)]
+        for plane in range(n_planes):
+            for word in range(first_word, min(n_words, first_word + _PREFETCHED_WORDS), LANES):
+                prefetch(rows, (following[0] * n_planes + plane) * n_words + word)
+                prefetch(columns, (following[1] * n_planes + plane) * n_words + word)
         for a in range(n_planes):
             for b in range(n_planes):
                 left = (row * n_planes + a) * n_words + first_word
                 right = (column * n_planes + b) * n_words + first_word
-                counts = count_common(rows, left, columns, right, counted_cases, n_counted)
+                counts = count_common(rows, left, columns, right, cases, n_counted, words)
                 count, total = counts & 0xFFFFFFFF, 0
-                if with_sums and count * _WORDS_PER_SPARSE_BIT > n_counted:
-                    total = sum_at_bits(rows, left, columns, right, counted_values, n_counted)
+                if with_sums and count > n_counted * _SPARSE_BITS_PER_WORD:
+                    total = sum_at_bits(words, values, n_counted)
                 elif with_sums and count:
-                    for start in range(0, n_counted, LANES):
-                        words = common_words(rows, left + start, columns, right + start, n_counted - start)
-                        while words:
-                            word = first_word + start + lowest_bit(words)
-                            both = np.int64(rows[row, a, word] & columns[column, b, word])
-                            while both:
-                                total += values[32 * word + lowest_bit(both)]
-                                both &= both - 1
-                            words &= words - 1
+                    for bit in range(_list_bits(long_words, places)):
+                        total += values[places[bit]]
                 entry = 3 * (a * n_planes + b)
                 records[index, entry], records[index, entry + 1] = count, counts >> 32
                 records[index, entry + 2] = total
         if n_planes == 3 and with_sums:
+            for word in range(n_counted):
+                source = np.uint64(first_word + word)
+                words[word] = rows[row, 2, source] | columns[column, 2, source]
             high = low = 0
-            for word in range(first_word, n_words):
-                missing = np.int64(rows[row, 2, word] | columns[column, 2, word])
-                while missing:
-                    position = 32 * word + lowest_bit(missing)
-                    high += squares[position, 0]
-                    low += squares[position, 1]
-                    missing &= missing - 1
+            for bit in range(_list_bits(long_words, places)):
+                high += squares[places[bit], 0]
+                low += squares[places[bit], 1]
             records[index, -2], records[index, -1] = high, low
+
+
+@lean_jit
+def _list_bits(words: Integers, places: Bits) -> int:
+    """Clear the words, put the places of their bits in `places`, and return how many.
+
+    Each word with a bit left joins a queue again, so that no branch depends on where the bits are.
+    """
+    one, head, tail = np.uint64(1), np.uint64(0), np.uint64(0)
+    for word in range(len(words)):
+        places[tail] = word
+        tail += np.uint64(words[word] != 0)
+    while head < tail:
+        queued = places[head]
+        bits = words[queued]
+        words[queued] = rest = bits & bits - 1
+        places[head], places[tail] = 64 * np.int64(queued) + lowest_bit(bits), queued
+        head, tail = head + one, tail + np.uint64(rest != 0)
+    return np.int64(tail)
