@@ -134,4 +134,4 @@ def _list_bits(words: Integers, places: Bits) -> int:
         words[queued] = rest = bits & bits - 1
         places[head], places[tail] = 64 * np.int64(queued) + lowest_bit(bits), queued
         head, tail = head + one, tail + np.uint64(rest != 0)
-    return np.int64(tail)
+    return int(np.int64(tail))
