@@ -46,7 +46,6 @@ _MAX_STEPS = 50
 _WEIGHT_TOLERANCE, _TEST_TOLERANCE, _GAIN_TOLERANCE = 2e-6, 1e-2, 2e-9
 # Steps with earlier moments are quicker, and each leaves a few thousandths of the way.
 _INEXACT_STEPS, _NEARLY_THERE = 8, 5e-4
-_LONGEST_WHOLE_STEP = 1.6
 _LONGEST_TRIAL = 1e6
 """Going back from a longer step would not restore the log odds' digits."""
 _FEW_COVARIATES = 4
@@ -121,9 +120,8 @@ def _newton(scratch: Scratch, design: Floats, with_weights: bool) -> tuple[float
         exact |= step == _INEXACT_STEPS or (with_weights and bound < _NEARLY_THERE)
         length = tried = _LONGEST_TRIAL / bound if bound > _LONGEST_TRIAL else 1.0
         longest = linearise(scratch, design, tried, exact)
-        # A weight changes by at most exp(longest). That proves that a whole step of up to 1.79 improves the
-        # fit, and so does this part of a longer one.
-        if longest > _LONGEST_WHOLE_STEP:
+        if longest > 1.0:
+            # A weight changes by at most exp(longest), which proves that this length improves the fit.
             length = math.log1p(longest) / longest
             linearise(scratch, design, length - tried, exact)
         change, earlier_bound = change + length * work[-1, last - 1], bound
