@@ -43,7 +43,8 @@ def product_fields(kind: TraitKind) -> int:
 
 @vector_code(types.int64)
 def lowest_bit(code: Code, word: Any) -> Any:
-    return code.call("llvm.cttz.i64", word.type, word, cgutils.true_bit)
+    """64 if there is none."""
+    return code.call("llvm.cttz.i64", word.type, word, cgutils.false_bit)
 
 
 @vector_code()

@@ -10,7 +10,6 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numba.misc.special import literally
 from numpy.typing import NDArray
 
 from gpuscan.backends.cpu.instructions import (
@@ -155,7 +154,7 @@ def count_batch(
                 )
 
 
-@lean_jit
+@jit(inline="always")
 def _sift(
     screen: str,
     n_planes: int,
@@ -169,25 +168,14 @@ def _sift(
     passing, rows, columns = (1 << n_gathered) - 1, work.gathered_totals[0], work.gathered_totals[1]
     if not is_sifted:
         passing &= passing_lanes(
-            literally(screen),
-            literally(n_planes),
-            TIGHT,
-            work.gathered_products,
-            0,
-            rows,
-            0,
-            columns,
-            0,
-            limits,
+            screen, n_planes, TIGHT, work.gathered_products, 0, rows, 0, columns, 0, limits
         )
     if n_found + popcount(passing) > len(work.found):
         return OVERFLOW
     while passing:
         lane = lowest_bit(passing)
-        work.found[n_found, 0], work.found[n_found, 1] = (
-            work.gathered_pairs[lane, 0],
-            work.gathered_pairs[lane, 1],
-        )
+        for side in range(2):
+            work.found[n_found, side] = work.gathered_pairs[lane, side]
         passing, n_found = passing & passing - 1, n_found + 1
     return n_found
 
@@ -216,7 +204,7 @@ def scan_kernel(screen: str, n_planes: int, folded: bool) -> Callable[..., int]:
         row_totals, column_totals, n_found, lane = rows.totals, columns.totals, 0, 0
         row_products, n_sets = work.products.size // len(work.products), len(limits) if folded else 1
         row_words, column_words = row_totals.size // n_sets, column_totals.size // n_sets
-        products, totals = work.gathered_products, work.gathered_totals
+        products, totals, pairs = work.gathered_products, work.gathered_totals, work.gathered_pairs
         for group in range(0, len(rows.snps), plan.group_rows):
             group_stop, is_listed = min(group + plan.group_rows, len(rows.snps)), False
             for tile in range(wanted.shape[1]):
@@ -226,6 +214,7 @@ def scan_kernel(screen: str, n_planes: int, folded: bool) -> Callable[..., int]:
                     list_samples(rows.bits, rows.snps[group:group_stop], plan, work)
                     is_listed = True
                 left, stop = tile * TILE, min(len(columns.snps), (tile + 1) * TILE)
+                tile_place = tile * TOTALS_WORDS * STRIDE
                 last_row = min(group_stop, stop - 1) if diagonal else group_stop
                 for row in range(group, last_row):
                     own = (row - group) % plan.batch_rows * row_products
@@ -249,31 +238,29 @@ def scan_kernel(screen: str, n_planes: int, folded: bool) -> Callable[..., int]:
                                     row_totals,
                                     each * row_words + row_place,
                                     column_totals,
-                                    each * column_words + tile * TOTALS_WORDS * STRIDE + place,
+                                    each * column_words + tile_place + place,
                                     limits[each],
                                 ) << (place - first)
-                        while passing:
+                        ends_tile = row == last_row - 1 and left + first + _WORD_BITS >= stop
+                        while passing or (ends_tile and lane):
                             place = first + lowest_bit(passing)
+                            if passing and start <= left + place < stop:
+                                pairs[lane, 0], pairs[lane, 1] = row, left + place
+                                if not folded:
+                                    copy_fields(gathered_fields, work.products, own + place, products, lane)
+                                    copy_fields(totals_fields, row_totals, row_place, totals[0], lane)
+                                    copy_fields(
+                                        totals_fields, column_totals, tile_place + place, totals[1], lane
+                                    )
+                                lane += 1
                             passing &= passing - 1
-                            if not start <= left + place < stop:
-                                continue
-                            work.gathered_pairs[lane, 0], work.gathered_pairs[lane, 1] = row, left + place
-                            if not folded:
-                                copy_fields(gathered_fields, work.products, own + place, products, lane)
-                                copy_fields(totals_fields, row_totals, row_place, totals[0], lane)
-                                copy_fields(
-                                    totals_fields,
-                                    column_totals,
-                                    tile * TOTALS_WORDS * STRIDE + place,
-                                    totals[1],
-                                    lane,
+                            if lane == LANES or (ends_tile and not passing):
+                                n_found, lane = (
+                                    _sift(screen, n_planes, folded, lane, limits, n_found, work),
+                                    0,
                                 )
-                            lane += 1
-                            if lane == LANES:
-                                n_found = _sift(screen, n_planes, folded, lane, limits, n_found, work)
-                                lane = 0
                                 if n_found == OVERFLOW:
                                     return OVERFLOW
-        return _sift(screen, n_planes, folded, lane, limits, n_found, work)
+        return n_found
 
     return scan

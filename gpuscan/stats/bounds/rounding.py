@@ -50,20 +50,29 @@ class RoundedValues:
     def _of_probabilities(cls, probabilities: Floats, error: float) -> "RoundedValues":
         """The unit is one over a whole number, so that no probability rounds past 1."""
         is_random = np.sqrt(len(probabilities) / 12) > _RANDOM_TABLE_ERROR
-        n_steps, most_for_int32_sums = 8, 2**31 // len(probabilities) - 1
+        gap_in_sds = error / _RANDOM_TABLE_ERROR
+        n_steps, most_for_int32_sums = (
+            int(2 / gap_in_sds) if is_random else 8,
+            2**31 // len(probabilities) - 1,
+        )
         while True:
-            values = probabilities * n_steps
-            rounded = cls(TraitKind.ADJUSTED, values, _nearest(values), 1 / n_steps)
+            values, gaps = probabilities * n_steps, None
             if is_random:
-                levels, allowed = _levels(n_steps, error / _RANDOM_TABLE_ERROR)
+                levels, allowed = _levels(n_steps, gap_in_sds)
                 below = np.minimum(np.searchsorted(levels, values, side="right") - 1, len(allowed) - 1)
-                gaps = np.diff(levels)[below] * allowed[below]
-                integers = np.where(gaps, _at_random(values, levels[below], gaps), rounded.integers)
-                rounded = replace(rounded, integers=integers, gaps=gaps)
-            allowance = error * _NEAREST_SHARE if is_random else error
-            if rounded._nearest_error() <= allowance or n_steps == most_for_int32_sums:
-                return rounded
-            n_steps = min(n_steps + n_steps // 8, most_for_int32_sums)
+                gaps = (np.diff(levels) * allowed)[below]
+            rounded = cls(TraitKind.ADJUSTED, values, _nearest(values), 1 / n_steps, gaps)
+            if (
+                rounded._nearest_error() <= error * (_NEAREST_SHARE if is_random else 1)
+                or n_steps == most_for_int32_sums
+            ):
+                break
+            n_steps = min(n_steps + n_steps // 6, most_for_int32_sums)
+        if gaps is None:
+            return rounded
+        return replace(
+            rounded, integers=np.where(gaps, _at_random(values, levels[below], gaps), rounded.integers)
+        )
 
     def take(self, samples: Integers) -> "RoundedValues":
         gaps = None if self.gaps is None else self.gaps[samples]
