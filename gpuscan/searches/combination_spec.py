@@ -69,9 +69,9 @@ class CombinationSpec:
             rough = is_two_class_gain(objective)
             per_sample = {GAIN: 1e-12, MDR: 2.5e-12}.get(kind, 1e-11) * (1 + self.cohort.has_missing_calls)
             return float(samples * per_sample + cells * objective.n_groups * (0.8e-10 if rough else 3e-10))
-        counting = cells * (samples + 32 * objective.n_groups) * 4e-13
-        summing = samples * {GAIN: 0, QMDR: 14e-11}.get(kind, 28e-11)
-        return float(counting + summing + cells * objective.n_groups * 3e-10)
+        # Only the words in which a cell has samples are counted.
+        per_sample = 7.5e-12 * cells ** (1 / 3) + {GAIN: 0, QMDR: 2.5e-11}.get(kind, 4e-11)
+        return float(samples * per_sample + cells * objective.n_groups * 3e-11)
 
     def open_screen(
         self, backend: Backend, chunks: Iterable[AlleleCounts], *, exhaustive: bool = False
