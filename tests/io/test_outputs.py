@@ -40,6 +40,15 @@ def test_a_table_is_plain_text_with_na_and_ten_digits(tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(results.read_results(tmp_path / "t"), table, rtol=1e-9, atol=0)
 
 
+@pytest.mark.parametrize("n_rows", [0, 1, 8, 9, 41])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_rows_are_written_once_and_in_order(n_rows, threads, tmp_path, monkeypatch):
+    monkeypatch.setattr(results, "_ROWS_AT_ONCE", 2)
+    table = pd.DataFrame({"SNP": [f"rs{row}" for row in range(n_rows)], "POS": np.arange(n_rows)})
+    results.write_results(tmp_path / "t", table, threads)
+    assert (tmp_path / "t").read_text() == table.to_csv(sep="\t", index=False, lineterminator="\n")
+
+
 def test_numbers_are_written_as_printf_writes_them(tmp_path):
     random = np.random.default_rng(0)
     powers = np.array([float(f"1e{power}") for power in range(-323, 309)])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,18 +25,16 @@ _NEEDS_QUOTES = '"\t\r\n'
 
 def write_results(path: Path, table: pd.DataFrame, threads: int = 1) -> None:
     """Write one header line and the rows. Only a field with a quote mark or a tab in it is quoted."""
-    columns = [_values(column) for _, column in table.items()]
-
-    def lines(start: int) -> Bytes:
-        parts = [column[start : start + _ROWS_AT_ONCE] for column in columns]
-        fields = [_fields(part.tolist()) if part.dtype == object else part for part in parts]
-        return join_rows(fields, len(parts[0]))
-
-    starts, step = range(0, len(table), _ROWS_AT_ONCE), min(4 * threads, _MOST_PARTS)
+    rows_held = _ROWS_AT_ONCE * min(4 * threads, _MOST_PARTS)
     with path.open("wb") as file:
         file.write(_fields(list(map(str, table.columns)))[:-1] + b"\n")
-        for first in range(0, len(starts), step):
-            file.writelines(part.data for part in thread_map(lines, starts[first : first + step], threads))
+        for first in range(0, len(table), rows_held):
+            rows = table.iloc[first : first + rows_held]
+            columns, starts = (
+                [_values(column) for _, column in rows.items()],
+                range(0, len(rows), _ROWS_AT_ONCE),
+            )
+            file.writelines(part.data for part in thread_map(partial(_lines, columns), starts, threads))
 
 
 def read_results(path: StrPath, *, columns: Collection[str] | None = None) -> pd.DataFrame:
@@ -57,6 +56,12 @@ def read_results(path: StrPath, *, columns: Collection[str] | None = None) -> pd
 
 def is_text_column(name: str) -> bool:
     return _TEXT_COLUMN.fullmatch(name) is not None
+
+
+def _lines(columns: list[NDArray[Any]], start: int) -> Bytes:
+    parts = [column[start : start + _ROWS_AT_ONCE] for column in columns]
+    fields = [_fields(part.tolist()) if part.dtype == object else part for part in parts]
+    return join_rows(fields, len(parts[0]))
 
 
 def _values(column: "pd.Series[Any]") -> NDArray[Any]:
