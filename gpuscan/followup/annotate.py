@@ -1,5 +1,6 @@
 """From a job's rows to the rows of a list: the SNPs' names, the refit, and what to judge it by."""
 
+from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
@@ -9,7 +10,7 @@ import pandas as pd
 from gpuscan.background.fit import Background
 from gpuscan.cohort.chromosomes import UNPLACED
 from gpuscan.cohort.cohort import Cohort
-from gpuscan.followup.flags import FLAGS
+from gpuscan.followup.flags import FLAGS, Flag
 from gpuscan.followup.text_columns import flags_column, text_column
 from gpuscan.runtime.arrays import Floats, Positions, Rows, distinct
 from gpuscan.searches.pairs import pairs_of
@@ -38,6 +39,7 @@ def annotated_rows(
     fits: Rows,
     tests: tuple[InteractionKind, ...],
     threads: int,
+    flags: Sequence[Flag] = FLAGS,
 ) -> pd.DataFrame:
     """Every column of a list, from its rows and fits. No pair has a verdict yet."""
     snps, places = distinct(pairs_of(scored))
@@ -80,7 +82,7 @@ def annotated_rows(
         "OWN_LOG10P2": main[second],
         "R2": fits["R2"].copy(),
         "PATTERN": text_column(fits["PATTERN"], _pattern_text),
-        "FLAGS": flags_column({flag.name: raised[flag.name] for flag in FLAGS}),
+        "FLAGS": flags_column({flag.name: raised[flag.name] for flag in flags}),
     }
     return pd.DataFrame(columns, copy=False)
 
@@ -91,7 +93,8 @@ def _test_columns(refits: dict[str, Floats], tests: tuple[InteractionKind, ...])
     columns = {name: refits[name] for name in (*names, "JUDGED_LOG10P")}
     if tests == (INTERACTION,):
         return columns
-    deciding = [judged_log10p(refits, test) == refits["JUDGED_LOG10P"] for test in tests]
+    # With 1 df the tests are the same, and their last digits must not choose between them.
+    deciding = [np.isclose(judged_log10p(refits, test), refits["JUDGED_LOG10P"]) for test in tests]
     spelled = [*(test.name for test in tests), "."]
     judged_by = np.select(deciding, range(len(tests)), -1)
     return columns | {"JUDGED_BY": text_column(judged_by, spelled.__getitem__)}

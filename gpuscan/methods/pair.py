@@ -176,15 +176,12 @@ def _tests(
     counter = bind_counter(NumpyBackend(), cohort, model.scan_values, DEFAULT_TESTS)
     scored = score_pairs(cohort, counter, snps[None], PairSpec(tests, min_n=0))
     deciding = deciding_tests(tests)
-    row = annotated_rows(
-        cohort, background, scored, fit_pairs(cohort, model, snps[None], 1, deciding), deciding, 1
-    )
+    fits = fit_pairs(cohort, model, snps[None], 1, deciding)
     # SIGNIFICANT and some flags depend on how many tests were made, which only the user knows.
-    flags = [flag.name for flag in FLAGS if flag.of_one_pair and flag.name in row["FLAGS"].iloc[0].split(",")]
+    flags = [flag for flag in FLAGS if flag.of_one_pair]
+    row = annotated_rows(cohort, background, scored, fits, deciding, 1, flags).drop(columns="SIGNIFICANT")
     first, second = (background.marginal_tests(cohort, snp, 1)[1] for snp in snps[:, None])
-    return row.drop(columns="SIGNIFICANT").assign(
-        FLAGS=",".join(flags) or ".", VARIANCE_LOG10P1=first, VARIANCE_LOG10P2=second
-    )
+    return row.assign(VARIANCE_LOG10P1=first, VARIANCE_LOG10P2=second)
 
 
 def _stacked(tables: dict[tuple[str, bool], pd.DataFrame]) -> pd.DataFrame:

@@ -144,3 +144,10 @@ def test_no_refit_of_noise_stands_out(binary):
     dosages, _, trait = cohort(binary, effect=0, blur=0.4)
     pairs = gpuscan.scan(dosages, pheno=trait, test="additive", hard_call_threshold=0.2).additive
     assert pairs.filter(regex="(REFIT|ROBUST)_LOG10P").max().max() < 4.5
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_snps_with_two_genotypes_are_always_judged_by_the_first_test(binary):
+    calls, covariates, trait = cohort(binary)
+    result = gpuscan.scan(np.minimum(calls, 1), pheno=trait, covar=covariates, test=BOTH, background="none")
+    assert set(result.interaction.JUDGED_BY) == {"interaction"}
