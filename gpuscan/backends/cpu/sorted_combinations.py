@@ -387,7 +387,7 @@ def _fill_next(
                 len(space.ranks) - 1,
                 space.subset_sums,
                 mode,
-                strata.pairs[pair, lane, part - first_part],
+                strata.pairs[pair:, lane, part - first_part],  # a slice, since there may be none
                 table,
                 strata.targets[part],
             )
