@@ -10,7 +10,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from gpuscan.runtime.arrays import Floats, Integers, Mask, read_only
-from gpuscan.runtime.jit import intrinsic, jit, lean_jit, popcount
+from gpuscan.runtime.jit import inner_jit, intrinsic, jit, lean_jit, popcount
 from gpuscan.stats.association import add_up, mark_high_cells
 from gpuscan.stats.calls import (
     CODE_OF_COPIES,
@@ -39,29 +39,24 @@ class CellSummer:
 
     def __init__(self, values: Floats, columns: Integers, n_columns: int) -> None:
         self._chosen = chosen_calls(columns, n_columns)
-        self._values = np.zeros((4, packed_width(n_columns)))  # by place in the byte, then by byte
-        self._values[columns % 4, columns // 4] = values
-        self._ones = chosen_calls(columns[values == 1], n_columns) if np.isin(values, (0, 1)).all() else None
-        """If the values are 0 and 1, summing them is counting."""
+        self._values: Calls | Floats
+        if np.isin(values, (0, 1)).all():  # summing them is counting
+            self._values = chosen_calls(columns[values == 1], n_columns)
+        else:
+            self._values = np.zeros((4, packed_width(n_columns)))  # by place in the byte, then by byte
+            self._values[columns % 4, columns // 4] = values
 
     def of_snps(self, calls: Calls) -> Floats:
         """Return [SNPs, 3 genotypes, 3 sums]."""
         sums = np.empty((len(calls), GENOTYPES, 3))
-        if self._ones is None:
-            _sum_snps(read_only(calls), self._chosen, self._values, sums)
-        else:
-            _count_snps(read_only(calls), self._chosen, self._ones, sums)
+        _sum_snps(read_only(calls), self._chosen, self._values, sums)
         return sums
 
     def of_pairs(self, calls: Calls, pairs: Integers) -> Floats:
         """Return [pairs, 9 cells, 3 sums] for pairs[P, 2] of rows of `calls`."""
         sums = np.empty((len(pairs), GENOTYPES, GENOTYPES, 3))
         pairs = np.ascontiguousarray(pairs, np.int64)
-        in_row = np.empty_like(self._chosen)
-        if self._ones is None:
-            _sum_pairs(read_only(calls), pairs, self._chosen, self._values, in_row, sums)
-        else:
-            _count_pairs(read_only(calls), pairs, self._chosen, self._ones, in_row, sums)
+        _sum_pairs(read_only(calls), pairs, self._chosen, self._values, np.empty_like(self._chosen), sums)
         return sums.reshape(-1, PAIR_CELLS, 3)
 
 
@@ -70,9 +65,17 @@ def add_rows(rows: NDArray[Any]) -> Floats:
     return np.asarray(sum(rows), np.float64)
 
 
-@lanes_jit
-def _sum_genotypes(calls: Calls, chosen: Calls, values: Floats, sums: Floats) -> None:
+@inner_jit
+def _sum_genotypes(calls: Calls, chosen: Calls, values: Any, sums: Floats) -> None:
     """Fill three rows of `sums`. `chosen` has the low bit of each wanted call set."""
+    if values.ndim == 1:  # Numba compiles only the branch that it takes.
+        _count_genotypes(calls, chosen, values, sums)
+    else:
+        _add_genotypes(calls, chosen, values, sums)
+
+
+@lanes_jit
+def _add_genotypes(calls: Calls, chosen: Calls, values: Floats, sums: Floats) -> None:
     n0 = n1 = n2 = sum0 = sum1 = sum2 = squares0 = squares1 = squares2 = 0.0
     for place in range(4):
         shift = 2 * place
@@ -92,14 +95,14 @@ def _sum_genotypes(calls: Calls, chosen: Calls, values: Floats, sums: Floats) ->
 
 
 @lean_jit
-def _sum_snps(calls: Calls, chosen: Calls, values: Floats, sums: Floats) -> None:
+def _sum_snps(calls: Calls, chosen: Calls, values: Any, sums: Floats) -> None:
     for snp in range(len(calls)):
         _sum_genotypes(calls[snp], chosen, values, sums[snp])
 
 
 @lean_jit
 def _sum_pairs(
-    calls: Calls, pairs: Integers, chosen: Calls, values: Floats, in_row: Calls, sums: Floats
+    calls: Calls, pairs: Integers, chosen: Calls, values: Any, in_row: Calls, sums: Floats
 ) -> None:
     for pair in range(len(pairs)):
         first, second = calls[pairs[pair, 0]], calls[pairs[pair, 1]]
@@ -123,22 +126,6 @@ def _count_genotypes(calls: Calls, chosen: Calls, ones: Calls, sums: Floats) -> 
         sums[0, kind], sums[1, kind], sums[2, kind] = both, high - both, n - low - high + both
     for copies in range(GENOTYPES):
         sums[copies, SQUARES] = sums[copies, SUM]
-
-
-@lean_jit
-def _count_snps(calls: Calls, chosen: Calls, ones: Calls, sums: Floats) -> None:
-    for snp in range(len(calls)):
-        _count_genotypes(calls[snp], chosen, ones, sums[snp])
-
-
-@lean_jit
-def _count_pairs(
-    calls: Calls, pairs: Integers, chosen: Calls, ones: Calls, in_row: Calls, sums: Floats
-) -> None:
-    for pair in range(len(pairs)):
-        for copies in range(GENOTYPES):
-            _choose_genotype(calls[pairs[pair, 0]], copies, chosen, in_row)
-            _count_genotypes(calls[pairs[pair, 1]], in_row, ones, sums[pair, copies])
 
 
 @jit

@@ -12,7 +12,6 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from gpuscan.backends.combinations import GroupLayout, PackedSnps
-from gpuscan.backends.cpu.sorted_instructions import prefetch
 from gpuscan.backends.cpu.vectors import INT, INTS, LANES, Code, vector_code
 from gpuscan.runtime.arrays import Bits, Integers, aligned_zeros
 from gpuscan.runtime.jit import lean_jit, popcount
@@ -227,7 +226,7 @@ def count_listed(
             totals, size = [code.variable(INTS(None)) for _ in planes], code.variable(INT(0))
             with cgutils.for_range(builder, builder.load(code.at(own, 1)), start=builder.load(own)) as loop:
                 ahead = code.call("llvm.smin.i64", width.type, loop.index, tile_vectors)
-                prefetch(code, code.at(tile, code.times(builder.add(tile_vectors, ahead), LANES)))
+                code.prefetch(tile, code.times(builder.add(tile_vectors, ahead), LANES))
                 entry = code.at(entries, code.times(loop.index, 2))
                 word, bits = (builder.load(code.at(entry, field)) for field in (_WORD, _BITS))
                 add(size, code.call("llvm.ctpop.i32", INT, bits))

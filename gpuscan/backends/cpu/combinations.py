@@ -192,10 +192,8 @@ class CpuCombinationScreen(CombinationScreen):
         *more: Any,
     ) -> Suspects:
         """`kernel` takes what those of `_kernel` do, and then `more`."""
-        lists, n_cells = (
-            CellLists.empty(self.layout, prefixes.shape[1]),
-            most_cells(self.layout, prefixes.shape[1]),
-        )
+        size = prefixes.shape[1]
+        lists, n_cells = CellLists.empty(self.layout, size), most_cells(self.layout, size)
         return self.run_kernel(kernel, n_cells, prefixes, stops, critical, lists, self._totals, *more)
 
     def run_kernel(

@@ -100,11 +100,6 @@ def _sum_bits(
     return [builder.load(total) for total in totals]
 
 
-def prefetch(code: Code, pointer: Any) -> None:
-    address = code.builder.bitcast(pointer, cgutils.voidptr_t)
-    code.call("llvm.prefetch.p0", ir.VoidType(), address, INT(0), INT(3), INT(1))
-
-
 def _segment(code: Code, segments: Any, index: Any) -> list[Any]:
     """Its first word, its size, and the sum of its weights."""
     own = code.at(segments, code.times(index, 3))
@@ -190,7 +185,7 @@ def fill_channel(
         own_pair = code.at(pair, code.times(stratum.index, n_planes**2 * LANES))
         target = code.at(table, builder.load(code.at(targets, stratum.index)))
         for vector in range(n_planes**2):
-            prefetch(code, code.at(own_pair, builder.add(ahead, one.type(vector * LANES))))
+            code.prefetch(own_pair, builder.add(ahead, one.type(vector * LANES)))
         counted = [code.variable(INTS(None)) for _ in range(n_planes**2)]
 
         def store_cells(products: list[Any], cell: Any) -> None:

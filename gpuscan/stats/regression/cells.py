@@ -274,10 +274,8 @@ def linear_refit(
     if solve(moments, by_level, weights, design, work) == rank:
         result[ROBUST_STATISTIC] = explained_by(work, c + ADDITIVE_TERMS, last) / _residual(work, c, last)
     if len(result) > PRODUCT_TEST:
-        last, left = (
-            c + ADDITIVE_TERMS + 1,
-            n - solve(moments, by_level, weights, designs[WITH_DOMINANCE:], work),
-        )
+        last = c + ADDITIVE_TERMS + 1
+        left = n - solve(moments, by_level, weights, designs[WITH_DOMINANCE:], work)
         if work[last - 1, last - 1] > 0.0:
             ratio = explained_by(work, last - 1, last) / _residual(work, c, last)
             result[PRODUCT_TEST + ROBUST_STATISTIC] = ratio * left / residual_df

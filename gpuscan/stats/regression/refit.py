@@ -129,10 +129,8 @@ class Refitter(ABC):
     def _use_samples(self, covariates: Floats, columns: Integers, response: Floats, start: Floats) -> None:
         levels, basis = split_off_factor(covariates)
         basis = basis / np.linalg.norm(basis, axis=0).max()
-        self._table, self._n_levels = (
-            moments.sample_table(basis, response, start, levels),
-            int(levels.max()) + 1,
-        )
+        self._table = moments.sample_table(basis, response, start, levels)
+        self._n_levels = int(levels.max()) + 1
         self._n_covariates, self._columns = len(basis), np.ascontiguousarray(columns, np.int64)
         self.cost = 1 + len(basis) // 4
 
@@ -184,10 +182,8 @@ class LogisticRefitter(Refitter):
         variables = self._table[:-1, : self._n_covariates + moments.LEVEL].T
         if variables.size * (1 + self._n_covariates) <= batched.MOST_PRODUCTS:
             # On the low side, since Newton's many passes over memory gain least from a GPU.
-            seconds, kept = (
-                1.2e-9 * n_pairs * variables.size,
-                (self._columns, np.ascontiguousarray(variables)),
-            )
+            seconds = 1.2e-9 * n_pairs * variables.size
+            kept = self._columns, np.ascontiguousarray(variables)
             self._on_gpu = offloaded(batched.logistic_refits, batched.example, seconds, *kept)
         return self._on_gpu is not None
 

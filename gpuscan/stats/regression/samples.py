@@ -97,13 +97,8 @@ def _newton(scratch: Scratch, design: Floats, with_weights: bool) -> tuple[float
     """
     moments, work, included = scratch.moments, scratch.work, scratch.classes[2]
     c = moments.shape[1] - 2
-    last, earlier_rank, earlier_bound, change, exact = (
-        c + len(design),
-        -1,
-        0.0,
-        0.0,
-        _is_always_exact(scratch),
-    )
+    last, exact = c + len(design), _is_always_exact(scratch)
+    earlier_rank, earlier_bound, change = -1, 0.0, 0.0
     for step in range(_MAX_STEPS):
         rank = _solve(scratch, design)
         if rank < earlier_rank:  # the weights along some direction have vanished
@@ -145,10 +140,8 @@ def _product_term(scratch: Scratch, result: Floats, with_ratio: bool) -> None:
         result[BETA], result[SE] = beta, 1.0 / math.sqrt(scratch.work[product, product])
         if with_ratio:
             ratio = without - deviance
-            result[PRODUCT_TEST + STATISTIC], result[PRODUCT_TEST + DF] = (
-                0.0 if ratio < ROUNDING else ratio,
-                1,
-            )
+            result[PRODUCT_TEST + STATISTIC] = 0.0 if ratio < ROUNDING else ratio
+            result[PRODUCT_TEST + DF] = 1
 
 
 @inner_jit
@@ -220,5 +213,5 @@ def refit_samples(
             _product_term(scratch, results[pair], results.shape[1] > PRODUCT_TEST)
         else:
             linear_moments(scratch)
-            moments, by_level, work, designs = scratch[5:9]
-            linear_refit(moments, by_level, designs, scratch.classes[0], work, results[pair])
+            moments, by_level, weights = scratch.moments, scratch.by_level, scratch.classes[0]
+            linear_refit(moments, by_level, scratch.designs, weights, scratch.work, results[pair])
