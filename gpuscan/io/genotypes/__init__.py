@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import closing, suppress
+from functools import cache
 from importlib import import_module
 from itertools import pairwise, takewhile
 from typing import Any
@@ -149,7 +150,7 @@ class Genotypes(ABC):
             return np.array(rows, np.int64)
         if name == "SNP":
             return _typed([f"snp{row}" for row in rows.tolist()], "str")
-        return _typed(["0" if name == "CHR" else "."], "str").repeat(len(rows))
+        return _constant("0" if name == "CHR" else ".").repeat(len(rows))
 
 
 class PackedGenotypes(Genotypes):
@@ -196,6 +197,11 @@ def _typed(column: Any, kind: str) -> Any:
     if kind == "str" and isinstance(series.dtype, pd.CategoricalDtype) and not series.hasnans:
         return _typed(series.cat.categories, kind).take(series.cat.codes.to_numpy())
     return series.astype(kind).values  # type: ignore[call-overload]
+
+
+@cache
+def _constant(text: str) -> Any:
+    return _typed([text], "str")
 
 
 def _check_table(name: str, table: TableLike, length: int, columns: tuple[str, ...]) -> None:
