@@ -1,6 +1,7 @@
 """What awkward data costs, as a multiple of random data of the same shape.
 
 python -m benchmarks.speed.hard_inputs [--bfile PREFIX] [--snps M] [--samples N] [--backend NAME]
+    [--background MODE]
 """
 
 from collections.abc import Iterator
@@ -71,6 +72,7 @@ def main() -> None:
     parser.add_argument("--snps", type=int, default=30_000)
     parser.add_argument("--samples", type=int, default=5000)
     parser.add_argument("--backend", default="auto")
+    parser.add_argument("--background", default="auto", help="none leaves only the screen to be timed")
     parser.add_argument("--repeats", type=int, default=1)
     args = parser.parse_args()
 
@@ -80,7 +82,13 @@ def main() -> None:
         yardsticks: dict[str, float] = {}
         for name, calls, values in family:
             for trait, pheno in (("binary", (values > np.median(values)) * 1.0), ("quantitative", values)):
-                scan = partial(gpuscan.scan, pheno=pheno, backend=args.backend, follow_up=False)
+                scan = partial(
+                    gpuscan.scan,
+                    pheno=pheno,
+                    backend=args.backend,
+                    background=args.background,
+                    follow_up=False,
+                )
                 scan(PackedGenotypes(calls[-500:], len(values)), top=10)
                 runs = []
                 genotypes = PackedGenotypes(calls, len(values))
