@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from llvmlite.binding import llvm_version_info
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
@@ -156,9 +155,7 @@ class Code:
         """Add to each lane the four products of two vectors' bytes."""
         builder = self.builder
         if self._byte_products:
-            kind = ir.VectorType(ir.IntType(8), 4 * LANES) if llvm_version_info >= (22,) else INTS
-            factors = (builder.bitcast(each, kind) for each in (unsigned, signed))
-            return self.call("llvm.x86.avx512.vpdpbusd.512", INTS, total, *factors)
+            return self.call("llvm.x86.avx512.vpdpbusd.512", INTS, total, unsigned, signed)
         # LLVM knows this pattern as the multiply-add of 16-bit pairs.
         shorts, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
         eight = self.splat(8, shorts)
