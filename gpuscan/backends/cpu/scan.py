@@ -69,10 +69,8 @@ def turn_tile(columns: Side, tile: int, plan: Windows, work: Workspace) -> None:
         for first_word in range(0, n_words, LANES):
             n = min(LANES, n_words - first_word)
             for column in range(TILE):
-                snp, place = (
-                    columns.snps[min(tile * TILE + column, len(columns.snps) - 1)],
-                    COLUMN_PLACES[column],
-                )
+                snp = columns.snps[min(tile * TILE + column, len(columns.snps) - 1)]
+                place = COLUMN_PLACES[column]
                 for plane in (half, missing):
                     prefetch(bits, (snp * n_planes + plane) * n_words + first_word + 2 * LANES)
                 for word in range(n):
@@ -89,12 +87,7 @@ def turn_tile(columns: Side, tile: int, plan: Windows, work: Workspace) -> None:
 @lean_jit
 def list_samples(bits: Bits, snps: Integers, plan: Windows, work: Workspace) -> None:
     """List the samples in each plane of a group of rows."""
-    entries, piece_starts, piece_weights, lists = (
-        work.entries,
-        work.piece_starts,
-        work.piece_weights,
-        work.lists,
-    )
+    entries, piece_starts, weights, lists = work.entries, work.piece_starts, work.piece_weights, work.lists
     n_entries = n_pieces = 0
     for row, snp in enumerate(snps):
         for plane in range(bits.shape[1]):
@@ -104,6 +97,7 @@ def list_samples(bits: Bits, snps: Integers, plan: Windows, work: Workspace) -> 
                 empty_sample = 32 * (window_stop - start)
                 while start < window_stop:
                     first_entry, stop = n_entries, plan.stretch_ends[stretch]
+                    of_stretch = plan.stretch_weights[stretch]
                     for word in range(start, stop):
                         word_bits = np.int64(bits[snp, plane, np.uint64(word)])
                         for byte in range(4 if word_bits else 0):
@@ -115,17 +109,15 @@ def list_samples(bits: Bits, snps: Integers, plan: Windows, work: Workspace) -> 
                     n_entries += -n_entries % RUN
                     for piece_start in range(first_entry, n_entries, PIECE):
                         piece_starts[n_pieces] = piece_start
-                        for field in range(piece_weights.shape[1]):
-                            piece_weights[n_pieces // QUAD, field, n_pieces % QUAD] = plan.stretch_weights[
-                                stretch, field
-                            ]
+                        for field in range(weights.shape[1]):
+                            weights[n_pieces // QUAD, field, n_pieces % QUAD] = of_stretch[field]
                         n_pieces += 1
                     start, stretch = stop, stretch + 1
                 lists[row, plane, window, 1] = n_pieces
                 while n_pieces % QUAD:
                     piece_starts[n_pieces] = n_entries
-                    for field in range(piece_weights.shape[1]):
-                        piece_weights[n_pieces // QUAD, field, n_pieces % QUAD] = 0
+                    for field in range(weights.shape[1]):
+                        weights[n_pieces // QUAD, field, n_pieces % QUAD] = 0
                     n_pieces += 1
     piece_starts[n_pieces] = n_entries
 

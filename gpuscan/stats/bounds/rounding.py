@@ -51,10 +51,8 @@ class RoundedValues:
         """The unit is one over a whole number, so that no probability rounds past 1."""
         is_random = np.sqrt(len(probabilities) / 12) > _RANDOM_TABLE_ERROR
         gap_in_sds = error / _RANDOM_TABLE_ERROR
-        n_steps, most_for_int32_sums = (
-            int(2 / gap_in_sds) if is_random else 8,
-            2**31 // len(probabilities) - 1,
-        )
+        n_steps, allowance = (int(2 / gap_in_sds), _NEAREST_SHARE * error) if is_random else (8, error)
+        most_for_int32_sums = 2**31 // len(probabilities) - 1
         while True:
             values, gaps = probabilities * n_steps, None
             if is_random:
@@ -62,10 +60,7 @@ class RoundedValues:
                 below = np.minimum(np.searchsorted(levels, values, side="right") - 1, len(allowed) - 1)
                 gaps = (np.diff(levels) * allowed)[below]
             rounded = cls(TraitKind.ADJUSTED, values, _nearest(values), 1 / n_steps, gaps)
-            if (
-                rounded._nearest_error() <= error * (_NEAREST_SHARE if is_random else 1)
-                or n_steps == most_for_int32_sums
-            ):
+            if rounded._nearest_error() <= allowance or n_steps == most_for_int32_sums:
                 break
             n_steps = min(n_steps + n_steps // 6, most_for_int32_sums)
         if gaps is None:
