@@ -1,6 +1,7 @@
 """What runs a job's tasks: this process's threads, or a cluster's workers."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
 import dask.threaded
@@ -56,15 +57,19 @@ class ThreadExecutor:
             while batch := queue.take():
                 queue.fold(batch, cache.run(batch))
 
+        # An interrupt can hide a starting thread from Python's exit, which then waits for it forever.
+        # Shutting the pool down ends such a thread too, and dask does not do that to its own pool in time.
+        pool = ThreadPoolExecutor(max(threads, 1))
         try:
             while not queue.finished():
                 if threads <= 1:
                     work(0)
                 else:
                     graph = {("work", number): (in_this_run(work), number) for number in range(threads)}
-                    dask.threaded.get(graph, list(graph), num_workers=threads)
+                    dask.threaded.get(graph, list(graph), pool=pool)
         finally:
             queue.stop()
+            pool.shutdown(wait=False, cancel_futures=True)
             cache.clear()
 
     def release(self) -> None:

@@ -211,6 +211,31 @@ def test_sigterm_ends_a_running_scan_cleanly(tmp_path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         assert any(line.startswith("Scanning") for line in process.stdout)
         process.send_signal(signal.SIGTERM)
-        _, errors = process.communicate()
+        try:
+            _, errors = process.communicate(timeout=60)
+        finally:
+            process.kill()
     assert (process.returncode, errors) == (130, "gpuscan: interrupted.\n")
     assert snapshot(".") == before
+
+
+def test_an_interrupt_just_as_a_scans_thread_starts_does_not_keep_the_program_alive(tmp_path):
+    small_cohort(tmp_path, snps=1100)
+    program = """
+import threading
+from gpuscan.__main__ import run
+from gpuscan.engine.executor import ThreadExecutor
+
+def interrupted_start(thread, start=threading.Thread.start):
+    start(thread)
+    raise KeyboardInterrupt
+
+def work_through(*args, work_through=ThreadExecutor.work_through):
+    threading.Thread.start = interrupted_start
+    work_through(*args)
+
+ThreadExecutor.work_through = work_through
+run()
+"""
+    command = [sys.executable, "-c", program, *SCAN, "--threads", "2", "--out", "out"]
+    assert subprocess.run(command, capture_output=True, timeout=20).returncode == 130

@@ -30,8 +30,10 @@ class Device:
         self._device = cupy.cuda.Device()
         # Making the device's context takes a third of a second, in which the caller can get on.
         starter = ThreadPoolExecutor(1)
-        self._long_stream = starter.submit(self._first_stream)
-        starter.shutdown(wait=False)
+        try:
+            self._long_stream = starter.submit(self._first_stream)
+        finally:
+            starter.shutdown(wait=False)
 
         from gpuscan.backends.cuda.compiler import compiled_path
 
